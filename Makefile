@@ -1,0 +1,54 @@
+# Every target sets up what it needs in .venv. Real data is found through TALLYMEANS_DATA.
+
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+# The editable install rebuilds changed kernels on import, with the ninja that it finds here.
+export PATH := $(BIN):$(PATH)
+# These two make OpenBLAS, and so the peers, slower than they need be.
+FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint compare bench dist check-install clean
+
+demo: $(VENV)/installed
+	"$(BIN)/python" examples/demo.py
+
+test: $(VENV)/dev
+	"$(BIN)/python" -m pytest -q -n auto
+
+lint: $(VENV)/dev
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/cython-lint" src/tallymeans/_kernels/native/*.pyx src/tallymeans/_kernels/native/*.pxd
+
+compare: $(VENV)/peers
+	$(FAIR) "$(BIN)/python" bench/compare.py $(SECTIONS)
+
+bench: $(VENV)/dev
+	"$(BIN)/asv" machine --yes
+	$(FAIR) "$(BIN)/asv" run $(ASV_FLAGS)
+
+dist: $(VENV)/dev
+	"$(BIN)/python" -m build
+
+check-install: $(VENV)/dev
+	bash .ci/check-install
+
+clean:
+	rm -rf $(VENV) .asv build dist
+
+$(VENV)/installed: pyproject.toml
+	test -x "$(BIN)/python" || $(PYTHON) -m venv $(VENV)
+	"$(BIN)/python" -m pip install --quiet "pip>=25.1"
+	"$(BIN)/python" -m pip install --quiet --group build
+	"$(BIN)/python" -m pip install --quiet --no-build-isolation -Cbuild-dir=build/editable -e .
+	touch $@
+
+$(VENV)/dev: $(VENV)/installed
+	"$(BIN)/python" -m pip install --quiet --group dev
+	touch $@
+
+$(VENV)/peers: $(VENV)/dev
+	"$(BIN)/python" -m pip install --quiet --group peers
+	touch $@

@@ -1,0 +1,33 @@
+"""Naive Bayes. asv's own `peakmem_` would count the data, so memory is tracked as growth."""
+
+import tallymeans
+
+from . import workloads
+
+
+class NaiveBayes:
+    params = list(workloads.BAYES)
+    param_names = ["work"]
+
+    def setup(self, work):
+        name, load, *_ = workloads.BAYES[work]
+        self.X, self.y = load()
+        self.model = getattr(tallymeans, name)().fit(self.X, self.y)
+        self.row = self.X[:1]
+
+    def time_fit(self, work):
+        self.model.fit(self.X, self.y)
+
+    def time_predict(self, work):
+        self.model.predict(self.X)
+
+    def time_predict_proba(self, work):
+        self.model.predict_proba(self.X)
+
+    def time_predict_one_row(self, work):
+        self.model.predict(self.row)
+
+    def track_peak_memory(self, work):
+        return workloads.memory_growth(lambda: self.model.fit(self.X, self.y).predict(self.X))
+
+    track_peak_memory.unit = "bytes"

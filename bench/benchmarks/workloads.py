@@ -1,0 +1,166 @@
+"""The benchmarks' data: real if TALLYMEANS_DATA is set, else generated in the same shapes."""
+
+import csv
+import functools
+import gzip
+import json
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_sample_images, make_blobs
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+
+from tallymeans.datasets import read_idx
+
+DATA = Path(os.environ["TALLYMEANS_DATA"]) if os.environ.get("TALLYMEANS_DATA") else None
+
+
+def memory_growth(call):
+    """The most bytes allocated during the call, less the array that it returns, if any."""
+    tracemalloc.start()
+    try:
+        result = call()
+        return tracemalloc.get_traced_memory()[1] - getattr(result, "nbytes", 0)
+    finally:
+        tracemalloc.stop()
+
+
+def blobs(n_rows, n_columns, n_blobs, spread):
+    return make_blobs(n_rows, n_columns, centers=n_blobs, cluster_std=spread, random_state=0)
+
+
+def generated_counts(n_rows, n_words, row_length):
+    random = np.random.default_rng(0)
+    y = random.integers(20, size=n_rows)
+    ranks = np.exp(random.uniform(0, np.log(n_words), (n_rows, row_length))).astype(int)
+    is_topical = random.random(ranks.shape) < 0.3
+    words = (ranks + is_topical * y[:, None] * (n_words // 20)) % n_words
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), row_length)
+    cells = (np.ones(words.size, np.int64), (rows, words.ravel().astype(np.int32)))
+    return sparse.csr_array(cells, shape=(n_rows, n_words)), y
+
+
+@functools.cache
+def mnist():
+    if DATA is None:
+        X, y = blobs(60_000, 784, 50, 12.0)
+        return np.clip(X * 8 - 40, 0, 255).astype(np.uint8), y % 10
+    images = read_idx(DATA / "mnist/train-images-idx3-ubyte.gz")
+    return images.reshape(len(images), -1), read_idx(DATA / "mnist/train-labels-idx1-ubyte.gz")
+
+
+@functools.cache
+def measurements():
+    return blobs(1_000_000, 50, 10, 15.0)
+
+
+@functools.cache
+def categories():
+    random = np.random.default_rng(0)
+    y = random.integers(10, size=1_000_000)
+    return (random.binomial(11, 0.5, (len(y), 20)) + y[:, None] * np.arange(20) // 60) % 12, y
+
+
+def news_posts():
+    with gzip.open(DATA / "20news/train.jsonl.gz", "rt", encoding="utf-8") as lines:
+        posts = [json.loads(line) for line in lines]
+    labels = np.unique([post["label"] for post in posts], return_inverse=True)[1]
+    return [post["text"] for post in posts], labels
+
+
+@functools.cache
+def news_counts():
+    if DATA is None:
+        return generated_counts(11_314, 130_107, 200)
+    texts, y = news_posts()
+    return CountVectorizer().fit_transform(texts), y
+
+
+@functools.cache
+def news_tfidf():
+    if DATA is None:
+        return TfidfTransformer().fit_transform(generated_counts(11_314, 56_000, 120)[0])
+    vectorizer = TfidfVectorizer(min_df=2, stop_words="english", sublinear_tf=True)
+    return vectorizer.fit_transform(news_posts()[0])
+
+
+@functools.cache
+def sms_tfidf():
+    if DATA is None:
+        return TfidfTransformer().fit_transform(generated_counts(5_574, 8_700, 14)[0])
+    lines = (DATA / "sms/SMSSpamCollection").read_text(encoding="utf-8").rstrip("\n").split("\n")
+    return TfidfVectorizer().fit_transform(line.partition("\t")[2] for line in lines)
+
+
+@functools.cache
+def mnist_floats():
+    return mnist()[0].astype(np.float32)
+
+
+@functools.cache
+def glove():
+    if DATA is None:
+        return blobs(100_000, 50, 2000, 5.0)[0].astype(np.float32)
+    return np.load(DATA / "glove/glove6B_50d_top100k.npy")
+
+
+@functools.cache
+def pixels():
+    return np.concatenate(load_sample_images().images).reshape(-1, 3).astype(np.float32) / 255
+
+
+@functools.cache
+def birch1():
+    if DATA is None:
+        grid = np.indices((10, 10)).reshape(2, -1).T
+        return make_blobs(100_000, centers=grid, cluster_std=0.25, random_state=0)[0]
+    return np.loadtxt(DATA / "sipu/birch1.txt")
+
+
+def sipu_sets():
+    """Each set's name, points, cluster count and best known inertia."""
+    with (DATA / "sipu/reference_sse.csv").open() as table:
+        for row in csv.DictReader(table):
+            points = np.loadtxt(DATA / f"sipu/{row['name']}.txt")
+            yield row["name"], points, int(row["k"]), float(row["sse_lloyd_from_gt"])
+
+
+def start_for(X, k):
+    return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+
+
+def _as_float64(load):
+    return lambda: (load()[0].astype(np.float64), load()[1])
+
+
+#: name: (estimator, data, floor for fit, floor for predict)
+BAYES = {
+    "Multinomial, MNIST uint8": ("MultinomialNB", mnist, 10, 5),
+    "Multinomial, MNIST float64": ("MultinomialNB", _as_float64(mnist), 4, 3),
+    "Bernoulli, MNIST uint8": ("BernoulliNB", mnist, 20, 12),
+    "Gaussian, 1,000,000 x 50": ("GaussianNB", measurements, 8, 25),
+    "Categorical, 1,000,000 x 20": ("CategoricalNB", categories, 20, 12),
+    "Multinomial, 20 Newsgroups": ("MultinomialNB", news_counts, 2.5, 2.5),
+}
+
+#: name: (data, k)
+SAME_START = {
+    "MNIST, k=10": (mnist_floats, 10),
+    "MNIST, k=256": (mnist_floats, 256),
+    "GloVe, k=100": (glove, 100),
+    "GloVe, k=1024": (glove, 1024),
+    "Pixels, k=64": (pixels, 64),
+    "Birch1, k=100": (birch1, 100),
+}
+
+#: name: (data, k, floor)
+AS_CALLED = {
+    "MNIST, k=10": (mnist_floats, 10, 3),
+    "GloVe, k=100": (glove, 100, 3),
+    "Pixels, k=64": (pixels, 64, 3),
+    "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3),
+    "SMS tf-idf, k=20": (sms_tfidf, 20, 1),
+}

@@ -1,0 +1,194 @@
+"""Time tallymeans beside its peers, and print each ratio beside its floor.
+
+Usage: python bench/compare.py [section ...]
+A ratio is the fastest peer's time over ours: the best of several whole calls, in one run.
+"""
+
+import statistics
+import sys
+import time
+from functools import partial
+
+import numpy as np
+import peers
+import sklearn.cluster
+import sklearn.naive_bayes
+from benchmarks import workloads
+from scipy import sparse
+from sklearn.datasets import load_iris
+
+import tallymeans
+
+N_ITER = 50
+SEEDS = range(5)
+MB = 10**6
+
+
+def best_time(call, seconds=1.0):
+    """The least time of at least two calls, and the last result."""
+    time.sleep(0.3)  # lets the last library's spinning threads park
+    times = []
+    while len(times) < 2 or sum(times) < seconds:
+        started = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def verdict(holds):
+    return "ok" if holds else "MISSED"
+
+
+def report(work, theirs, ours, floor, note=""):
+    ratio = theirs / ours
+    print(
+        f"{work:<42}{theirs * 1e3:>11.3f}{ours * 1e3:>10.3f}{ratio:>8.1f}x{floor:>6}x  "
+        f"{verdict(ratio >= floor):<7}{note}"
+    )
+    return ratio
+
+
+def heading(title):
+    print(f"\n{title}\n{'':<42}{'peer ms':>11}{'ours ms':>10}{'ratio':>9}{'floor':>7}")
+
+
+def memory_note(call, bound):
+    used = workloads.memory_growth(call)
+    return f"memory {used / MB:.0f} of {bound / MB:.0f} MB {verdict(used <= bound)}"
+
+
+def inertia(X, centres):
+    """Recomputed in float64, by scikit-learn, from anyone's centres."""
+    centres, total = np.asarray(centres, np.float64), 0.0
+    for start in range(0, X.shape[0], 10_000):
+        part = X[start : start + 10_000].astype(np.float64)
+        total += (sklearn.metrics.pairwise_distances_argmin_min(part, centres)[1] ** 2).sum()
+    return total
+
+
+def bayes():
+    heading("Naive Bayes, against scikit-learn at its best dtype")
+    for work, (name, load, fit_floor, predict_floor) in workloads.BAYES.items():
+        X, y = load()
+        ours, theirs = getattr(tallymeans, name)(), getattr(sklearn.naive_bayes, name)()
+        dtypes = {X.dtype}
+        if X.dtype == np.uint8 or sparse.issparse(X):
+            dtypes = {np.float32, np.float64}
+        fits, predictions = [], []
+        for dtype in dtypes:
+            converted = X.astype(dtype)
+            fits.append(best_time(partial(theirs.fit, converted, y))[0])
+            seconds, expected = best_time(partial(theirs.predict, converted))
+            predictions.append(seconds)
+        fit_time = best_time(partial(ours.fit, X, y))[0]
+        predict_time, predicted = best_time(partial(ours.predict, X))
+        bound = 16 * MB + 16 * len(y) + 4 * 8 * len(ours.classes_) * X.shape[1]
+        note = memory_note(lambda m=ours, X=X, y=y: m.fit(X, y).predict(X), bound)
+        report(f"{work}: fit", min(fits), fit_time, fit_floor, note)
+        note = f"labels agree: {np.mean(predicted == expected):.2%}"
+        report(f"{work}: predict", min(predictions), predict_time, predict_floor, note)
+    X, y = workloads.mnist()
+    ours, theirs = tallymeans.MultinomialNB().fit(X, y), sklearn.naive_bayes.MultinomialNB()
+    converted = X.astype(np.float64)
+    peer_time = best_time(partial(theirs.fit(converted, y).predict, converted[:1]))[0]
+    report("Multinomial, one MNIST row", peer_time, best_time(partial(ours.predict, X[:1]))[0], 5)
+
+
+def same_start():
+    heading(f"K-means from the same start, {N_ITER} iterations, against the fastest exact peer")
+    ratios = []
+    for work, (load, k) in workloads.SAME_START.items():
+        X = load()
+        start = workloads.start_for(X, k)
+        model = tallymeans.KMeans(k, init=start, max_iter=N_ITER, tol=0)
+        ours = best_time(partial(model.fit, X))[0]
+        lines, exact_times = [], []
+        for name, (fit, dtype, is_exact) in peers.INSTALLED.items():
+            given = X.astype(dtype or X.dtype), start.astype(dtype or X.dtype)
+            seconds, centres = best_time(partial(fit, *given, N_ITER))
+            exact_times += [seconds] * is_exact
+            caveat = "" if is_exact else "  (approximate, from its own start)"
+            lines.append(
+                f"    {name:<38}{seconds * 1e3:>11.0f}  inertia {inertia(X, centres):.7g}{caveat}"
+            )
+        bound = 32 * MB + 64 * len(X) + 4 * 8 * start.size + min(512 * MB, max(64 * MB, X.nbytes))
+        note = f"inertia {inertia(X, model.cluster_centers_):.7g}, "
+        note += memory_note(partial(model.fit, X), bound)
+        ratios.append(report(work, min(exact_times), ours, 3, note))
+        print(*lines, sep="\n")
+    mean = statistics.geometric_mean(ratios)
+    print(f"{'Geometric mean':<63}{mean:>8.1f}x{5:>6}x  {verdict(mean >= 5)}")
+
+
+def compare_seeded(work, name, X, k, floor, seconds=0.0):
+    """Both libraries' estimator of this name at its defaults, summed over the seeds."""
+    times, inertias = [], []
+    for library in (sklearn.cluster, tallymeans):
+        models = [getattr(library, name)(k, random_state=seed) for seed in SEEDS]
+        times.append(np.mean([best_time(partial(m.fit, X), seconds)[0] for m in models]))
+        inertias.append(np.mean([inertia(X, model.cluster_centers_) for model in models]))
+    excess = inertias[1] / inertias[0] - 1
+    report(work, *times, floor, f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}")
+
+
+def as_called():
+    heading(f"K-means at its defaults, against scikit-learn: the mean of {len(SEEDS)} seeds")
+    for work, (load, k, floor) in workloads.AS_CALLED.items():
+        compare_seeded(work, "KMeans", load(), k, floor)
+
+
+def small():
+    heading(f"Small problems at the defaults, against scikit-learn: the mean of {len(SEEDS)} seeds")
+    for k in (3, 8):
+        compare_seeded(f"Iris, k={k}", "KMeans", load_iris().data, k, 1, seconds=0.1)
+
+
+def mini_batch():
+    heading(f"MiniBatchKMeans, against scikit-learn: the mean of {len(SEEDS)} seeds")
+    compare_seeded("MNIST, k=100", "MiniBatchKMeans", workloads.mnist_floats(), 100, 3)
+
+
+def seeding():
+    heading("kmeans_plusplus, against scikit-learn at its best dtype")
+    X = workloads.mnist_floats()
+    theirs = min(
+        best_time(partial(sklearn.cluster.kmeans_plusplus, X.astype(dtype), 256, random_state=0))[0]
+        for dtype in (np.float32, np.float64)
+    )
+    ours = best_time(partial(tallymeans.kmeans_plusplus, X, 256, random_state=0))[0]
+    report("MNIST, k=256", theirs, ours, 6)
+
+
+def quality():
+    print("\nRuns within 0.2% of the best known inertia, of 10 seeds")
+    if workloads.DATA is None:
+        print("Skipped: these sets need TALLYMEANS_DATA.")
+        return
+    print(f"{'':<42}{'peer':>11}{'ours':>10}")
+    totals = np.zeros(2, int)
+    for name, X, k, best in workloads.sipu_sets():
+        hits = [
+            sum(estimator(k, random_state=s).fit(X).inertia_ <= 1.002 * best for s in range(10))
+            for estimator in (sklearn.cluster.KMeans, tallymeans.KMeans)
+        ]
+        totals += hits
+        print(f"{name:<42}{hits[0]:>11}{hits[1]:>10}")
+    print(f"{'All':<42}{totals[0]:>11}{totals[1]:>10}{105:>16}  {verdict(totals[1] >= 105)}")
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (bayes, same_start, as_called, small, mini_batch, seeding, quality)
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"No section {', '.join(unknown)}. Choose from: {', '.join(SECTIONS)}.")
+    sys.stdout.reconfigure(line_buffering=True)
+    print(f"tallymeans {tallymeans.get_config()}, scikit-learn {sklearn.__version__}")
+    if workloads.DATA is None:
+        print("TALLYMEANS_DATA is not set: using generated data of the same shapes.")
+    if peers.MISSING:
+        print(f"Not installed, so not compared: {', '.join(peers.MISSING)}.")
+    for name in sys.argv[1:] or SECTIONS:
+        SECTIONS[name]()

@@ -1,0 +1,59 @@
+"""Other libraries' K-means, each as a function from (X, start, iterations) to centres."""
+
+import importlib.util
+
+import numpy as np
+import sklearn.cluster
+
+
+def _like_scikit_learn(estimator, **options):
+    def fit(X, start, n_iter):
+        model = estimator(len(start), init=start, n_init=1, max_iter=n_iter, tol=0, **options)
+        return model.fit(X).cluster_centers_
+
+    return fit
+
+
+def _intelex(X, start, n_iter):
+    from sklearnex.cluster import KMeans
+
+    return _like_scikit_learn(KMeans)(X, start, n_iter)
+
+
+def _faiss(X, start, n_iter):
+    import faiss
+
+    model = faiss.Kmeans(X.shape[1], len(start), niter=n_iter, max_points_per_centroid=len(X))
+    model.train(X, init_centroids=start)
+    return model.centroids
+
+
+def _superkmeans(X, start, n_iter):
+    from superkmeans import SuperKMeans
+
+    return SuperKMeans(
+        len(start),
+        X.shape[1],
+        hierarchical=False,
+        iters=n_iter,
+        sampling_fraction=1.0,
+        max_points_per_cluster=len(X),
+        early_termination=False,
+    ).train(X)
+
+
+#: name: (package, function, the dtype that it needs, whether it is exact and takes the start)
+_PEERS = {
+    "scikit-learn": ("sklearn", _like_scikit_learn(sklearn.cluster.KMeans), None, True),
+    "scikit-learn, elkan": (
+        "sklearn",
+        _like_scikit_learn(sklearn.cluster.KMeans, algorithm="elkan"),
+        None,
+        True,
+    ),
+    "scikit-learn-intelex": ("sklearnex", _intelex, None, True),
+    "faiss": ("faiss", _faiss, np.float32, True),
+    "SuperKMeans": ("superkmeans", _superkmeans, np.float32, False),
+}
+INSTALLED = {name: peer[1:] for name, peer in _PEERS.items() if importlib.util.find_spec(peer[0])}
+MISSING = sorted(set(_PEERS) - set(INSTALLED))

@@ -1,0 +1,34 @@
+"""Fast, exact Naive Bayes and K-means with scikit-learn's interface."""
+
+from importlib.metadata import version
+
+from tallymeans import datasets
+from tallymeans._engine.backends import available_backends
+from tallymeans._engine.config import config_context, get_config
+from tallymeans.bayes.bernoulli import BernoulliNB
+from tallymeans.bayes.categorical import CategoricalNB
+from tallymeans.bayes.complement import ComplementNB
+from tallymeans.bayes.gaussian import GaussianNB
+from tallymeans.bayes.merging import merge
+from tallymeans.bayes.multinomial import MultinomialNB
+from tallymeans.cluster.kmeans import KMeans
+from tallymeans.cluster.minibatch import MiniBatchKMeans
+from tallymeans.cluster.seeding import kmeans_plusplus
+
+__version__ = version("tallymeans")
+
+__all__ = [
+    "BernoulliNB",
+    "CategoricalNB",
+    "ComplementNB",
+    "GaussianNB",
+    "KMeans",
+    "MiniBatchKMeans",
+    "MultinomialNB",
+    "available_backends",
+    "config_context",
+    "datasets",
+    "get_config",
+    "kmeans_plusplus",
+    "merge",
+]

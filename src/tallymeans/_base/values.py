@@ -1,0 +1,69 @@
+"""Rules for the values in X, and the error that names a cell which breaks one."""
+
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from tallymeans._engine.blocks import cut
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._kernels.python.reading import cells
+
+
+class Rule(NamedTuple):
+    is_broken: Callable[[Floats], Array]
+    complaint: str
+
+
+NO_NAN = Rule(np.isnan, "X contains NaN, which this estimator cannot treat as a missing cell")
+NO_INFINITY = Rule(np.isinf, "X contains infinity")
+NO_NEGATIVES = Rule(lambda values: values < 0, "Negative values in data are not allowed")
+
+
+class InvalidValuesError(Exception):
+    """A kernel met a value that it cannot take. `blame` turns this into the user's error."""
+
+
+def require(valid: bool) -> None:
+    if not valid:
+        raise InvalidValuesError
+
+
+def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
+    """Raise ValueError for the first cell that breaks a rule, or else for the largest."""
+    largest = (0.0, 0, 0)
+    for span in cut(range(rows.n_rows), max(1, int(2**17 / (1 + rows.cells_per_row)))):
+        in_row, column, values = cells(rows.scaled(None).block(span))
+        faults = [
+            (broken[0], rule.complaint)
+            for rule in rules
+            if len(broken := np.flatnonzero(rule.is_broken(values)))
+        ]
+        if faults:
+            cell, complaint = min(faults, key=lambda fault: fault[0])
+            raise ValueError(
+                f"{complaint}: row {span.start + in_row[cell]}, column {column[cell]} "
+                f"is {float(values[cell])}."
+            ) from None
+        if len(values):
+            cell = np.fmax(np.abs(values), 0).argmax()
+            largest = max(largest, (abs(values[cell]), span.start + in_row[cell], column[cell]))
+    raise ValueError(
+        "The values are too large: their sums or squares overflow float64. Rescale the data. "
+        f"The largest in X, at row {largest[1]}, column {largest[2]}, has size {largest[0]:g}."
+    ) from None
+
+
+class Blaming:
+    """Inside this ``with`` block, a kernel's refusal becomes an error that names the cell."""
+
+    def __init__(self, rows: Rows, rules: tuple[Rule, ...]) -> None:
+        self.rows, self.rules = rows, rules
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is InvalidValuesError:
+            blame(self.rows, self.rules)

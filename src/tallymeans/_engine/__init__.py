@@ -1,0 +1,1 @@
+"""Settings, the choice of backend, blocks of rows, and the threads that work through them."""

@@ -1,0 +1,120 @@
+"""The block driver: it cuts the rows by the shape of the work, never by the thread count.
+
+Costs are rough nanoseconds a row on one core. They decide how the work is cut, and nothing else.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from tallymeans._engine.config import is_compiled
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.threads import run_all
+from tallymeans._kernels.arguments import CHUNK_ROWS, Block, Floats, Labelled, Labels
+
+Result = TypeVar("Result")
+Tables = TypeVar("Tables")
+
+_SHORTEST_TASK = 150_000  # a shorter one does not repay waking a thread
+_LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
+_MOST_TASKS = 32
+_TWIN_SLOWDOWN = 60
+_STRIPE_BYTES = 2**23
+
+
+def task_count(cost: float) -> int:
+    """Into how many tasks a job of this many nanoseconds is worth cutting: a power of two."""
+    return min(_MOST_TASKS, 2 ** int(math.log2(max(1, cost / _SHORTEST_TASK))))
+
+
+def cut(span: range, size: int) -> list[slice]:
+    return [slice(start, min(start + size, span.stop)) for start in span[::size]]
+
+
+def _longest_block(rows: Rows, cost: float) -> int:
+    slowdown = 1 if is_compiled() else _TWIN_SLOWDOWN
+    return max(1, min(rows.block_limit, int(_LONGEST_TASK / (cost * slowdown))))
+
+
+def map_blocks(
+    rows: Rows,
+    task: Callable[[Block, slice], Result],
+    cost: float,
+    *,
+    most_rows: int = 2**30,
+    unit: int = CHUNK_ROWS,
+) -> list[Result]:
+    """Apply `task` to each block and its span. Blocks start at multiples of `unit`."""
+    if rows.n_rows <= unit:
+        whole = slice(0, rows.n_rows)
+        return [task(rows.block(whole), whole)]
+    share = math.ceil(rows.n_rows / task_count(rows.n_rows * cost) / unit)
+    limit = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
+    spans = cut(range(rows.n_rows), min(share, limit) * unit)
+    return run_all(lambda span: task(rows.block(span), span), spans)
+
+
+class LabelledRows:
+    """Rows with a label below `n_labels` each, and perhaps a weight."""
+
+    def __init__(self, rows: Rows, labels: Labels, n_labels: int, weights: Floats | None) -> None:
+        self.rows, self.labels, self.n_labels, self.weights = rows, labels, n_labels, weights
+
+    def tally(
+        self,
+        new_tables: Callable[[], Tables],
+        add: Callable[[Tables, Block, Labelled], None],
+        cell_cost: float,
+        table_bytes: int,
+    ) -> list[Tables]:
+        """Add every row to tables with an entry a label, and return the parts to be merged.
+
+        Small tables come one to a stripe of rows. A large one is shared out by label instead.
+        """
+        n_rows = self.rows.n_rows
+        # A stored cell goes to a scattered place.
+        cell_cost = 2 + cell_cost if isinstance(self.rows, SparseRows) else cell_cost
+        cost = 3 + cell_cost * self.rows.cells_per_row
+        # Making and merging a table costs about a nanosecond a byte.
+        worthwhile = task_count(n_rows * cost / (2 + 8 * table_bytes / _SHORTEST_TASK))
+        n_stripes = min(worthwhile, _STRIPE_BYTES // table_bytes)
+        stripes = cut(range(n_rows), math.ceil(n_rows / max(1, n_stripes)))
+        parts = [new_tables() for _ in stripes]
+        self.visit(
+            lambda stripe, block, labelled, _: add(parts[stripe], block, labelled), cost, stripes
+        )
+        return parts
+
+    def visit(
+        self,
+        add: Callable[[int, Block, Labelled, slice], None],
+        cost: float,
+        stripes: list[slice] | None = None,
+    ) -> None:
+        """Show `add` every row, so that each label of a stripe gets its rows in order.
+
+        A lane is a stripe and some labels. The lanes advance in rounds, a block each.
+        """
+        rows = self.rows
+        stripes = stripes or [slice(0, rows.n_rows)]
+        # Each share of the labels scans them all, and would convert the rows anew.
+        n_shares = 1
+        if len(stripes) == 1 and rows.block_limit >= rows.n_rows:
+            n_shares = min(task_count(rows.n_rows * cost), self.n_labels, 1 + int(cost / 8))
+        shares = cut(range(self.n_labels), math.ceil(self.n_labels / n_shares))
+        size = _longest_block(rows, cost / len(shares))
+
+        def advance(lane: tuple[int, slice, slice]) -> None:
+            stripe, span, share = lane
+            weights = None if self.weights is None else self.weights[span]
+            labelled = Labelled(self.labels[span], weights, range(share.start, share.stop))
+            add(stripe, rows.block(span), labelled, span)
+
+        for offset in range(0, stripes[0].stop, size):
+            lanes = [
+                (number, slice(start, min(start + size, stripe.stop)), share)
+                for number, stripe in enumerate(stripes)
+                if (start := stripe.start + offset) < stripe.stop
+                for share in shares
+            ]
+            run_all(advance, lanes)

@@ -1,0 +1,132 @@
+"""The user's matrix, handed to kernels a block at a time and never copied whole."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Sparse
+
+_CONVERTED_BLOCK_CELLS = 2**18
+
+
+def is_readable(array: Array) -> bool:
+    """Whether kernels can read the array where it lies."""
+    dtype = array.dtype
+    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and array.flags.aligned
+
+
+class Rows(ABC):
+    """A matrix of real numbers. `factors`, if any, multiply its rows as they are read."""
+
+    n_rows: int
+    n_columns: int
+    dtype: np.dtype[Any]
+    factors: Floats | None = None
+    #: The most rows that one block should hold.
+    block_limit: int = 2**30
+
+    @property
+    def cells_per_row(self) -> float:
+        return self.n_columns
+
+    @abstractmethod
+    def block(self, span: slice) -> Block:
+        """Consecutive rows, for a kernel."""
+
+    @abstractmethod
+    def take(self, positions: Array) -> "Rows":
+        """A copy of a few rows."""
+
+    @abstractmethod
+    def to_array(self) -> Floats:
+        """The values as a dense float64 array: for a few rows only."""
+
+    def scaled(self, factors: Floats | None) -> Self:
+        rows = copy.copy(self)
+        rows.factors = factors
+        return rows
+
+    def _factors_of(self, chosen: slice | Array) -> Floats | None:
+        return None if self.factors is None else self.factors[chosen]
+
+    def _times_factors(self, values: Floats) -> Floats:
+        return values if self.factors is None else values * self.factors[:, None]
+
+
+class DenseRows(Rows):
+    def __init__(self, values: Array, factors: Floats | None = None) -> None:
+        self.values, self.factors, self.dtype = values, factors, values.dtype
+        self.n_rows, self.n_columns = values.shape
+
+    def block(self, span: slice) -> Dense:
+        return Dense(self.values[span], None if self.factors is None else self.factors[span])
+
+    def take(self, positions: Array) -> "DenseRows":
+        return DenseRows(self.values[positions], self._factors_of(positions))
+
+    def to_array(self) -> Floats:
+        return self._times_factors(self.values.astype(np.float64, order="C"))
+
+
+class ConvertedRows(Rows):
+    """Rows that kernels cannot read in place: `convert` makes an array of the chosen ones."""
+
+    def __init__(
+        self, convert: Callable[[Any], Array], shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._convert, self.dtype = convert, dtype
+        self.n_rows, self.n_columns = shape
+        self.block_limit = max(1, _CONVERTED_BLOCK_CELLS // self.n_columns)
+
+    def block(self, span: slice) -> Dense:
+        return Dense(self._convert(span), self._factors_of(span))
+
+    def take(self, positions: Array) -> DenseRows:
+        return DenseRows(self._convert(positions), self._factors_of(positions))
+
+    def to_array(self) -> Floats:
+        return self.take(np.arange(self.n_rows)).to_array()
+
+
+class SparseRows(Rows):
+    """CSR rows, in which no column is repeated. They need not be sorted."""
+
+    def __init__(self, whole: Sparse) -> None:
+        self._whole, self.factors, self.dtype = whole, whole.factors, whole.values.dtype
+        self.n_rows, self.n_columns = len(whole.indptr) - 1, whole.n_columns
+
+    @property
+    def cells_per_row(self) -> float:
+        return int(self._whole.indptr[-1]) / max(1, self.n_rows)
+
+    def block(self, span: slice) -> Sparse:
+        values, indices, indptr, n_columns, longest_row, _ = self._whole
+        start, stop, _ = span.indices(self.n_rows)
+        return Sparse(
+            values,
+            indices,
+            indptr[start : stop + 1],
+            n_columns,
+            longest_row,
+            self._factors_of(span),
+        )
+
+    def take(self, positions: Array) -> "SparseRows":
+        values, indices, indptr, n_columns, longest_row, _ = self._whole
+        lengths = indptr[positions + 1] - indptr[positions]
+        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        cells = np.repeat(indptr[positions] - starts[:-1], lengths) + np.arange(starts[-1])
+        factors = self._factors_of(positions)
+        return SparseRows(
+            Sparse(values[cells], indices[cells], starts, n_columns, longest_row, factors)
+        )
+
+    def to_array(self) -> Floats:
+        values, indices, indptr, *_ = self._whole
+        dense = np.zeros((self.n_rows, self.n_columns))
+        rows = np.repeat(np.arange(self.n_rows), np.diff(indptr))
+        dense[rows, indices[: indptr[-1]]] = values[: indptr[-1]]
+        return self._times_factors(dense)

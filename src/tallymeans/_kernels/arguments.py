@@ -1,0 +1,136 @@
+"""The records that kernels take, in every backend.
+
+Tables of scores are C-contiguous float64, shaped (n_columns, n_outputs), and labels are int32.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Labels: TypeAlias = NDArray[np.int32]
+Positions: TypeAlias = NDArray[np.int64]
+
+#: Rows whose seeding errors are summed together.
+CHUNK_ROWS = 64
+#: Centres that the dense search scores side by side. Groups are whole panels.
+PANEL_SIZE = 16
+#: A CSR distance below this share of the centre's squared norm is summed cell by cell.
+CANCELLATION_LIMIT = 2.0**-50
+
+
+class Dense(NamedTuple):
+    """Rows of any strides, each to be multiplied by its factor if there are any."""
+
+    values: Array
+    factors: Floats | None = None
+
+
+class Sparse(NamedTuple):
+    """CSR rows. `indptr` may be a slice: it points into the whole matrix's cells."""
+
+    values: Array
+    indices: Array
+    indptr: Array
+    n_columns: int
+    longest_row: int
+    factors: Floats | None = None
+
+
+Block: TypeAlias = Dense | Sparse
+
+
+class Labelled(NamedTuple):
+    """A block's labels and weights. A tally takes only the rows whose label it owns."""
+
+    labels: Labels
+    weights: Floats | None
+    owned: range
+
+
+class PresenceTables(NamedTuple):
+    """A Bernoulli model. `all_absent` is the log-likelihood of an empty row."""
+
+    log_present: Floats
+    log_absent: Floats
+    log_odds: Floats
+    all_absent: Floats
+    has_finite_odds: bool
+
+
+class GaussianTables(NamedTuple):
+    """A cell's log-density is ``log_peak - ((x - mean) * sharpness) ** 2``."""
+
+    mean: Floats
+    sharpness: Floats
+    log_peak: Floats
+    all_peaks: Floats
+
+
+class Zeros(NamedTuple):
+    """The log-likelihoods of the cells that a CSR row does not store.
+
+    Mild ones are added for all columns at once and taken back for the stored cells. That would
+    cancel away the digits of steep ones, which are zero in `mild` and added one by one.
+    """
+
+    mild: Floats
+    mild_total: Floats
+    steep_columns: Labels
+    steep: Floats
+
+
+class SearchPlan(NamedTuple):
+    """How the dense search is laid out. It changes the time taken, never a label.
+
+    `order` lists the centres so that each `group_size` of them share a lower bound. Bounds are
+    float32, shaped (runs, 1 + n_groups, run_rows). A `narrow` search has one group, in order.
+    """
+
+    order: Labels
+    group_size: int
+    n_groups: int
+    run_rows: int
+    narrow: bool
+
+
+class ClusterSums(NamedTuple):
+    """Weighted sums of dense clusters, taken about an anchor so that no digits are lost.
+
+    An anchor of NaN is replaced by the first row added. `offsets` sums x - anchor. The ledger's
+    columns are the weight, the sum of |x - anchor|^2, and both again with removals counted as
+    additions: the traffic, which bounds the rounding error.
+    """
+
+    anchors: Floats
+    offsets: Floats
+    ledger: Floats
+
+
+class SparseCentres(NamedTuple):
+    """Centres for CSR rows: a table, each centre's non-zero columns as bits, and squared norms.
+
+    ``norms[0]`` is the rounded sum and ``norms[1]`` what the rounding lost.
+    """
+
+    table: Floats
+    support: NDArray[np.uint64]
+    norms: Floats
+
+
+class Members(NamedTuple):
+    """Cluster c has ``rows[starts[c]:starts[c + 1]]``; its old centre weighs ``inherited[c]``."""
+
+    rows: Positions
+    starts: Positions
+    weights: Floats | None = None
+    inherited: Floats | None = None
+
+
+class CentreStyle(NamedTuple):
+    """Whether centres are scaled to unit length, and whether they are rounded to float32."""
+
+    unit: bool = False
+    single: bool = False

@@ -1,0 +1,176 @@
+"""Squared distances from dense rows, as float64 sums of squared differences."""
+
+cimport numpy as cnp
+from arrays cimport doubles, ints
+from dense cimport Dense, RowReader, load_columns, open_dense, open_reader, read_row
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from simd cimport *
+from terms cimport DECIDING_DISTANCE, DISTANCE, Tables
+from tiles cimport (
+    TILE_COLUMNS,
+    TILE_ROWS,
+    TILE_VECTORS,
+    Tile,
+    open_tile,
+    start_tile,
+    sum_columns,
+    sums_are_finite,
+    write_sums,
+)
+
+from tallymeans._kernels.arguments import CHUNK_ROWS
+
+cnp.import_array()
+BACKEND = INSTRUCTION_SET.decode()
+
+
+cdef void measure_tile(
+    const Dense *block, Py_ssize_t row, Tables centres, bint deciding, Tile *tile
+) noexcept nogil:
+    cdef Py_ssize_t column, width
+    start_tile(tile, block, row)
+    for column from 0 <= column < block.n_columns by TILE_COLUMNS:
+        width = min(<Py_ssize_t>TILE_COLUMNS, block.n_columns - column)
+        load_columns(block, row, tile.n_rows, column, width, tile.values, TILE_ROWS)
+        if deciding:
+            sum_columns(DECIDING_DISTANCE, tile, centres, column, width)
+        else:
+            sum_columns(DISTANCE, tile, centres, column, width)
+
+
+def to_all(source, table, bint deciding, out):
+    cdef list owner = []
+    cdef Dense block
+    cdef Tile tile
+    open_dense(&block, source)
+    cdef Py_ssize_t row, k = table.shape[1]
+    cdef Tables centres = Tables(doubles(table, block.n_columns * k), NULL, NULL, k)
+    cdef double *squares = doubles(out, block.n_rows * k)
+    cdef bint finite = True
+    open_tile(&tile, &block, k, owner)
+    with nogil:
+        for row from 0 <= row < block.n_rows by TILE_ROWS:
+            measure_tile(&block, row, centres, deciding, &tile)
+            finite &= sums_are_finite(&tile, k)
+            write_sums(&tile, k, NULL, squares + row * k)
+    return finite
+
+
+def try_centres(source, table, weights, closest, errors):
+    cdef list owner = []
+    cdef Dense block
+    cdef Tile tile
+    open_dense(&block, source)
+    cdef Py_ssize_t row, trial, v, left, k = table.shape[1], chunk = CHUNK_ROWS
+    cdef Tables centres = Tables(doubles(table, block.n_columns * k), NULL, NULL, k)
+    cdef const double *row_weights = doubles(weights, block.n_rows)
+    cdef double *squares = doubles(closest, block.n_rows)
+    cdef double *totals = doubles(errors, round_up(block.n_rows, chunk) // chunk * (k - 1))
+    cdef f64s nearest[TILE_VECTORS]
+    cdef f64s weight[TILE_VECTORS]
+    cdef f64s total
+    cdef double *chunk_totals
+    open_tile(&tile, &block, k, owner)
+    with nogil:
+        for row from 0 <= row < block.n_rows by TILE_ROWS:
+            measure_tile(&block, row, centres, False, &tile)
+            for v in range(TILE_VECTORS):
+                # Lanes past the last row load as zero, so they add nothing.
+                left = max(0, tile.n_rows - v * F64_LANES)
+                nearest[v] = f64_min(
+                    f64_load(tile.sums + v * F64_LANES),
+                    f64_load_up_to(squares + row + v * F64_LANES, left),
+                )
+                f64_store_up_to(squares + row + v * F64_LANES, nearest[v], left)
+                weight[v] = f64_all(1)
+                if row_weights != NULL:
+                    weight[v] = f64_load_up_to(row_weights + row + v * F64_LANES, left)
+            chunk_totals = totals + row // chunk * (k - 1)
+            for trial in range(1, k):
+                total = f64_all(0)
+                for v in range(TILE_VECTORS):
+                    total = f64_fma(
+                        weight[v],
+                        f64_min(f64_load(tile.sums + trial * TILE_ROWS + v * F64_LANES), nearest[v]),
+                        total,
+                    )
+                chunk_totals[trial - 1] += f64_sum(total)
+
+
+def to_own(source, centres, labels, out):
+    cdef list owner = []
+    cdef Dense block
+    cdef RowReader readers[F64_LANES]
+    open_dense(&block, source)
+    cdef Py_ssize_t first, i, j, row, d = block.n_columns
+    cdef const double *table = doubles(centres, len(centres) * d)
+    cdef const int32_t *own = ints(labels, block.n_rows)
+    cdef double *squares = doubles(out, block.n_rows)
+    cdef const double *rows[F64_LANES]
+    cdef const double *own_centres[F64_LANES]
+    cdef f64s gaps[F64_LANES]
+    cdef f64s total
+    for i in range(F64_LANES):
+        open_reader(&readers[i], &block, owner)
+        readers[i].capacity = 1
+    with nogil:
+        for first from 0 <= first < block.n_rows by F64_LANES:
+            for i in range(F64_LANES):
+                row = min(first + i, block.n_rows - 1)
+                rows[i], own_centres[i] = read_row(&readers[i], row), table + own[row] * d
+            total = f64_all(0)
+            # Transposed, each lane adds one row's columns in order, as the deciding distance does.
+            for j from 0 <= j < d by F64_LANES:
+                for i in range(F64_LANES):
+                    gaps[i] = (
+                        f64_load_up_to(rows[i] + j, d - j)
+                        - f64_load_up_to(own_centres[i] + j, d - j)
+                    )
+                f64_transpose(gaps)
+                for i in range(F64_LANES):
+                    total = total + gaps[i] * gaps[i]
+            f64_store_up_to(squares + first, total, block.n_rows - first)
+
+
+def keep_smallest(squares, indices, smallest):
+    cdef Py_ssize_t row, centre, n_rows = len(squares), k = squares.shape[1], n = indices.shape[1]
+    cdef const double *values = doubles(squares, n_rows * k)
+    cdef int32_t *kept = ints(indices, n_rows * n)
+    cdef double *kept_values = doubles(smallest, n_rows * n)
+    with nogil:
+        for row in range(n_rows):
+            # A heap with the worst on top, which is then taken apart from the back.
+            for centre in range(n):
+                kept[centre], kept_values[centre] = k + n - centre, INFINITY
+            for centre in range(k):
+                if values[centre] < kept_values[0] or centre < n:
+                    replace_top(kept, kept_values, n, centre, values[centre])
+            for centre in range(n - 1, 0, -1):
+                move_top_to_end(kept, kept_values, centre)
+            values, kept, kept_values = values + k, kept + n, kept_values + n
+
+
+cdef inline bint is_worse(double value, int32_t index, double other, int32_t at) noexcept nogil:
+    return value > other or (value == other and index > at)
+
+
+cdef inline void replace_top(
+    int32_t *indices, double *values, Py_ssize_t n, int32_t index, double value
+) noexcept nogil:
+    cdef Py_ssize_t hole = 0, child = 1
+    while child < n:
+        if child + 1 < n:
+            child += is_worse(values[child + 1], indices[child + 1], values[child], indices[child])
+        if not is_worse(values[child], indices[child], value, index):
+            break
+        indices[hole], values[hole] = indices[child], values[child]
+        hole, child = child, 2 * child + 1
+    indices[hole], values[hole] = index, value
+
+
+cdef inline void move_top_to_end(int32_t *indices, double *values, Py_ssize_t end) noexcept nogil:
+    cdef int32_t index = indices[end]
+    cdef double value = values[end]
+    indices[end], values[end] = indices[0], values[0]
+    replace_top(indices, values, end, index, value)

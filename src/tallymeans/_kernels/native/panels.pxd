@@ -1,0 +1,116 @@
+# The centres, laid out for the search, and the exact distance that settles what the filter cannot.
+#
+# The filter works in float32 on x' = (x - origin) * scale. It computes
+#     low = (1 - margin) * (|x'|^2 + |c'|^2) - 2 x'.c'
+# where margin covers every rounding on the way, so that in those units
+#     low - TINY <= squared distance <= low + 2 * margin * (|x'|^2 + |c'|^2) + TINY.
+# The error is per centre, so one far centre does not blur the rest.
+
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
+from simd cimport *
+
+cdef extern from *:
+    """
+    #define TINY 0x1p-100f       /* covers underflow */
+    #define HUGE_SCORE 0x1p120f  /* the score of a slot that holds no centre */
+    #define HUGE_NORM 0x1p110f   /* a row past this could overflow the filter */
+    #define GROW (1 + 0x1p-21f)  /* these two round a bound in its safe direction */
+    #define SHRINK (1 - 0x1p-21f)
+    """
+    const float TINY, HUGE_SCORE, HUGE_NORM, GROW, SHRINK
+
+cdef enum:
+    PANEL = 16  # centres stored side by side
+    EXACT_VECTORS = PANEL // F64_LANES
+
+# Centres sit in slots, near ones together; consecutive panels of slots form a group.
+ctypedef struct Panels:
+    Py_ssize_t n_centres, n_columns, n_panels, n_groups, panels_per_group
+    Py_ssize_t step  # between float32 rows
+    int32_t *centre_in  # [slot]
+    int32_t *slot_of  # [centre]
+    int32_t *group_of  # [centre]
+    double *exact  # [panel][column][slot]: c
+    float *filter  # [panel][column][slot]: -2 c'
+    float *rows  # [centre][column]: c'
+    float *bias  # [slot]: (1 - margin) |c'|^2
+    float *norms  # [slot]: |c'|^2
+    float *drift  # [centre]: how far it moved since the bounds were last updated
+    float *group_drift  # [group]: the most that any of its centres moved
+    double *origin  # [column], already times scale
+    double scale
+    float margin
+    int32_t tag_mask  # the last bits of a score, which name a slot within its group
+    float tag_error
+
+
+cdef inline f32s lower_bound(const Panels *panels, f32s score) noexcept nogil:
+    """From a tagged score to a distance that the true one is not below."""
+    cdef f32s square = f32_fma(score, f32_all(SHRINK - panels.tag_error), f32_all(-TINY))
+    return f32_sqrt(f32_max(square, f32_all(0)))
+
+
+cdef inline f32s upper_bound(const Panels *panels, f32s score, f32s norms) noexcept nogil:
+    """The other side; `norms` is |x'|^2 + |c'|^2."""
+    cdef f32s error = f32_fma(norms, f32_all(2 * panels.margin), f32_all(TINY))
+    score = f32_max(score, f32_all(0))
+    return f32_sqrt(f32_fma(score, f32_all(GROW + panels.tag_error), error))
+
+
+cdef inline float exact_lower_bound(const Panels *panels, double square) noexcept nogil:
+    return <float>min(sqrt(square) * panels.scale * SHRINK, 2.0 ** 60)
+
+
+cdef inline void deciding_distances(
+    const Panels *panels, const double *row, Py_ssize_t panel, double *out
+) noexcept nogil:
+    cdef const double *centres = panels.exact + panel * panels.n_columns * PANEL
+    cdef f64s totals[EXACT_VECTORS]
+    cdef f64s gap
+    cdef Py_ssize_t j, v
+    for v in range(EXACT_VECTORS):
+        totals[v] = f64_all(0)
+    for j in range(panels.n_columns):
+        for v in range(EXACT_VECTORS):
+            gap = f64_all(row[j]) - f64_load(centres + j * PANEL + v * F64_LANES)
+            totals[v] = totals[v] + gap * gap
+    for v in range(EXACT_VECTORS):
+        f64_store(out + v * F64_LANES, totals[v])
+
+
+cdef inline bint settle(
+    const Panels *panels, const double *row, int32_t *label, float *upper,
+    float *lower, Py_ssize_t lower_step,
+) noexcept nogil:
+    """Label a row by the deciding distance, over the groups that its bounds leave open.
+
+    The bounds become exact. Returns whether any distance was finite.
+    """
+    cdef double squares[PANEL]
+    cdef double best = INFINITY, runner_up = INFINITY, first, second, square
+    cdef Py_ssize_t group, panel, slot, own_group = panels.group_of[label[0]], best_group = -1
+    cdef int32_t centre
+    for group in range(panels.n_groups):
+        if lower[group * lower_step] > upper[0] and group != own_group:
+            continue
+        first = second = INFINITY
+        panel = group * panels.panels_per_group
+        while panel < min((group + 1) * panels.panels_per_group, panels.n_panels):
+            deciding_distances(panels, row, panel, squares)
+            for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
+                square = squares[slot]
+                if square <= second:
+                    first, second = min(first, square), max(first, square)
+                    centre = panels.centre_in[panel * PANEL + slot]
+                    if square < best or (square == best and centre < label[0]):
+                        best, best_group, label[0] = square, group, centre
+            panel += 1
+        lower[group * lower_step] = exact_lower_bound(panels, first)
+        if best_group == group:
+            runner_up = second
+    if best == INFINITY:
+        return False
+    lower[best_group * lower_step] = exact_lower_bound(panels, runner_up)
+    upper[0] = <float>(sqrt(best) * panels.scale * GROW + sqrt(TINY))
+    return True

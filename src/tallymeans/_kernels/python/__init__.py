@@ -1,0 +1,33 @@
+"""Plain NumPy twins of the compiled kernels: the reference in tests, and the fallback.
+
+A kernel that reads the user's values returns whether they were all valid. The caller finds the
+cell to blame, so that the loops need not.
+"""
+
+from tallymeans._kernels.python import (
+    assign,
+    count,
+    csr,
+    decide,
+    distance,
+    means,
+    moments,
+    score,
+    score_cells,
+    sparse_distance,
+    sparse_means,
+)
+
+__all__ = [
+    "assign",
+    "count",
+    "csr",
+    "decide",
+    "distance",
+    "means",
+    "moments",
+    "score",
+    "score_cells",
+    "sparse_distance",
+    "sparse_means",
+]

@@ -1,0 +1,28 @@
+"""From joint log-likelihoods to classes and probabilities.
+
+A row that is impossible in every class falls back on the priors.
+"""
+
+import numpy as np
+
+from tallymeans._kernels.arguments import Floats, Labels
+
+BACKEND = "python"
+
+
+def _possible(scores: Floats, log_prior: Floats) -> Floats:
+    return np.where(np.isneginf(scores).all(axis=1, keepdims=True), log_prior, scores)
+
+
+def best_classes(scores: Floats, log_prior: Floats, out: Labels) -> None:
+    out[:] = _possible(scores, log_prior).argmax(axis=1)
+
+
+@np.errstate(all="ignore")
+def normalize(scores: Floats, log_prior: Floats, as_logs: bool) -> None:
+    """Turn the scores, in place, into probabilities or their logarithms."""
+    possible = _possible(scores, log_prior)
+    largest = possible.max(axis=1, keepdims=True)
+    gaps = np.where(possible == largest, 0.0, possible - largest)
+    totals = np.exp(gaps).sum(axis=1, keepdims=True)
+    scores[:] = gaps - np.log(totals) if as_logs else np.exp(gaps) / totals

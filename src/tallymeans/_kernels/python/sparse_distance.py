@@ -1,0 +1,59 @@
+"""Squared distances and nearest centres of CSR rows.
+
+A distance is the stored cells' (x - c)^2, in order, plus the rest of the centre's squared norm.
+That rest is a difference of two sums, each carried to twice the usual precision.
+"""
+
+import numpy as np
+
+from tallymeans._kernels.arguments import (
+    CANCELLATION_LIMIT,
+    Array,
+    Floats,
+    Labels,
+    Sparse,
+    SparseCentres,
+)
+from tallymeans._kernels.python.assign import relabel
+from tallymeans._kernels.python.reading import sparse_rows, sum_in_order
+
+BACKEND = "python"
+
+
+def sum_exactly(values: Floats) -> tuple[Floats, Floats]:
+    """The in-order sum along the first axis, and what its roundings lost (Knuth's two-sum)."""
+    totals = np.cumsum(np.concatenate([np.zeros((1, *values.shape[1:])), values]), axis=0)
+    arrived = totals[1:] - totals[:-1]
+    return totals[-1], sum_in_order((totals[:-1] - (totals[1:] - arrived)) + (values - arrived))
+
+
+@np.errstate(all="ignore")
+def _measure(columns: Array, values: Floats, centres: SparseCentres, chosen: slice) -> Floats:
+    table, (norm_high, norm_low) = centres.table[:, chosen], centres.norms[:, chosen]
+    entries = table[columns]
+    stored = sum_in_order((values[:, None] - entries) ** 2)
+    high, low = sum_exactly(entries**2)
+    squares = stored + ((norm_high - high) + (norm_low - low))
+    for centre in np.flatnonzero(~(squares >= CANCELLATION_LIMIT * norm_high)):
+        squares[centre] = stored[centre] + sum_in_order(np.delete(table[:, centre], columns) ** 2)
+    return squares
+
+
+def to_all(block: Sparse, centres: SparseCentres, out: Floats) -> bool:
+    """Distances to every centre, and whether all are finite."""
+    for row, (columns, values) in enumerate(sparse_rows(block)):
+        out[row] = _measure(columns, values, centres, slice(None))
+    return bool(np.isfinite(out).all())
+
+
+def to_own(block: Sparse, centres: SparseCentres, labels: Labels, out: Floats) -> None:
+    """The distance from each row to the centre that its label names."""
+    for row, (columns, values) in enumerate(sparse_rows(block)):
+        out[row] = _measure(columns, values, centres, slice(labels[row], labels[row] + 1))[0]
+
+
+def assign(block: Sparse, centres: SparseCentres, labels: Labels) -> int | None:
+    """Update the labels and count the changes; None if a row has no finite distance."""
+    squares = np.empty((len(labels), centres.table.shape[1]))
+    to_all(block, centres, squares)
+    return relabel(squares, labels)

@@ -1,0 +1,1 @@
+"""Naive Bayes: class priors, and a likelihood that can tally, merge and score its columns."""

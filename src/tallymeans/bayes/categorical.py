@@ -1,0 +1,209 @@
+"""The categorical likelihood: each column holds one of a few codes."""
+
+import functools
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import Tags
+
+from tallymeans._base.estimator import check_table_size
+from tallymeans._base.parameters import check_number, refuse
+from tallymeans._base.values import NO_INFINITY, NO_NEGATIVES, Rule, require
+from tallymeans._engine.blocks import LabelledRows
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import SparseRows
+from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels, Positions
+from tallymeans.bayes.discrete import DiscreteNB
+from tallymeans.bayes.likelihood import Scorer, place, split_zeros
+
+#: The most categories in one column.
+CATEGORY_LIMIT = 2**24
+
+_ADVICE = (
+    "Number the categories from 0 without gaps, with OrdinalEncoder for one, "
+    "and leave out columns of ids."
+)
+_NO_FRACTIONS = Rule(lambda values: values > np.trunc(values), "Categories must be whole numbers")
+
+
+def _starts(n_levels: Any, n_classes: int) -> Positions:
+    """Where each column's categories start in a table of them all, and where the last ends."""
+    widest = int(np.argmax(n_levels))
+    cause = f"Column {widest} has category codes up to {n_levels[widest] - 1:,.0f}"
+    if n_levels[widest] > CATEGORY_LIMIT:
+        raise ValueError(f"{cause}, and the limit is {CATEGORY_LIMIT - 1:,}. {_ADVICE}")
+    starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
+    check_table_size(int(starts[-1]) * n_classes, f"{cause}: {n_classes:,} classes", _ADVICE)
+    return starts
+
+
+@dataclass(frozen=True)
+class CategoryTally:
+    """Code c of column j is counted in ``counts[:, starts[j] + c]``."""
+
+    class_weights: Floats
+    counts: Floats
+    starts: Positions
+
+    @staticmethod
+    def of(labelled: LabelledRows, least_levels: Any) -> "CategoryTally":
+        k, d = labelled.n_labels, labelled.rows.n_columns
+        starts = _starts(np.maximum(_highest_codes(labelled) + 1, least_levels), k)
+        is_sparse = isinstance(labelled.rows, SparseRows)
+
+        def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
+            kernels.count.add_categories(block, owned, starts, *tables)
+
+        parts = labelled.tally(
+            lambda: (np.zeros(k), np.zeros((k, starts[-1])), np.zeros((k, d))),
+            add,
+            1.0,
+            table_bytes=8 * k * (int(starts[-1]) + d),
+        )
+        if is_sparse:
+            for class_weights, counts, stored in parts:
+                counts[:, starts[:-1]] += np.maximum(class_weights[:, None] - stored, 0)
+        return functools.reduce(operator.add, (CategoryTally(*part[:2], starts) for part in parts))
+
+    def _widened(self, starts: Positions) -> Floats:
+        if starts[-1] == self.starts[-1]:
+            return self.counts
+        shifts = np.repeat(starts[:-1] - self.starts[:-1], np.diff(self.starts))
+        counts = np.zeros((len(self.counts), starts[-1]))
+        counts[:, np.arange(self.starts[-1]) + shifts] = self.counts
+        return counts
+
+    def __add__(self, other: "CategoryTally") -> "CategoryTally":
+        starts = self.starts
+        if other.starts is not starts:
+            starts = _starts(np.maximum(np.diff(starts), np.diff(other.starts)), len(self.counts))
+        counts = self._widened(starts) + other._widened(starts)
+        return CategoryTally(self.class_weights + other.class_weights, counts, starts)
+
+    def placed(self, positions: Labels, n_classes: int) -> "CategoryTally":
+        starts = _starts(np.diff(self.starts), n_classes)
+        counts = place(self.counts, positions, n_classes)
+        return CategoryTally(place(self.class_weights, positions, n_classes), counts, starts)
+
+    def log_prob(self, alpha: float) -> Floats:
+        """log P(code | class), laid out like the counts."""
+        n_levels, smoothed = np.diff(self.starts), self.counts + alpha
+        totals = np.add.reduceat(smoothed, self.starts[:-1], axis=1)
+        if not totals.all():
+            # With no rows and no smoothing, take the limit of a little smoothing.
+            smoothed += np.repeat(totals == 0, n_levels, axis=1)
+            totals = np.where(totals == 0, n_levels, totals)
+        np.log(smoothed, out=smoothed)
+        smoothed -= np.repeat(np.log(totals), n_levels, axis=1)
+        return smoothed
+
+
+def _highest_codes(labelled: LabelledRows) -> Floats:
+    def add(highest: Floats, block: Block, owned: Labelled) -> None:
+        require(kernels.count.raise_highest_codes(block, owned.weights, highest))
+
+    # Told that there is one label, the driver cuts by rows alone.
+    rows = LabelledRows(labelled.rows, labelled.labels, 1, labelled.weights)
+    d = rows.rows.n_columns
+    return np.max(rows.tally(lambda: np.zeros(d), add, 0.5, table_bytes=8 * d), axis=0)
+
+
+class Categorical(NamedTuple):
+    log_prob: Floats
+    starts: Positions
+
+    def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
+        zeros = split_zeros(self.log_prob[self.starts[:-1]]) if sparse else None
+        score = kernels.score_cells.categories
+        return lambda block, out: score(block, self.log_prob, self.starts, zeros, log_prior, out)
+
+
+class CategoricalNB(DiscreteNB[CategoryTally]):
+    """Naive Bayes for columns of category codes 0, 1, 2 and so on.
+
+    NaN is a missing cell, and so at prediction is a code beyond those seen. A cell that a sparse
+    matrix does not store is code 0.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to every count.
+    min_categories : int or array-like of shape (n_features,), optional
+        The least number of categories that a column has, whether or not they are seen.
+    force_alpha, fit_prior, class_prior
+        As for `MultinomialNB`.
+
+    Attributes
+    ----------
+    n_categories_ : ndarray of shape (n_features,)
+    category_count_, feature_log_prob_ : list of ndarray of shape (n_classes, n_categories_[j])
+        For each column, the weighted counts and log P(code | class).
+    classes_, class_count_, class_log_prior_, n_features_in_, feature_names_in_
+        As for `MultinomialNB`.
+    """
+
+    category_count_: list[Floats]
+    feature_log_prob_: list[Floats]
+    _rules = (NO_INFINITY, NO_NEGATIVES, _NO_FRACTIONS)
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.min_categories = min_categories
+
+    def _check_parameters(self, n_classes: int, n_columns: int) -> None:
+        check_number("alpha", self.alpha)
+        super()._check_parameters(n_classes, n_columns)
+        if self.min_categories is not None:
+            least = np.asarray(self.min_categories)
+            if least.dtype.kind not in "iu" or least.shape not in ((), (1,), (n_columns,)):
+                expected = f"a whole number, or one for each of the {n_columns} features"
+                refuse("min_categories", self.min_categories, expected)
+            if least.min() < (1 if least.ndim == 0 else 0):
+                refuse("min_categories", self.min_categories, "at least 1")
+
+    def _tally(self, labelled: LabelledRows) -> CategoryTally:
+        return CategoryTally.of(labelled, 1 if self.min_categories is None else self.min_categories)
+
+    def _tally_so_far(self) -> CategoryTally:
+        return CategoryTally(self.class_count_, *self._joined("category_count_"))
+
+    def _estimate(self, tally: CategoryTally) -> dict[str, Any]:
+        log_prob = np.asfortranarray(tally.log_prob(self._alphas(1)[0]))
+        spans = list(map(slice, tally.starts[:-1].tolist(), tally.starts[1:].tolist()))
+        return self._estimate_prior(tally.class_weights) | {
+            "n_categories_": np.diff(tally.starts),
+            "category_count_": [tally.counts[:, span] for span in spans],
+            "feature_log_prob_": [log_prob[:, span] for span in spans],
+        }
+
+    def _likelihood(self) -> Categorical:
+        log_prob, starts = self._joined("feature_log_prob_")
+        return Categorical(np.ascontiguousarray(log_prob.T), starts)
+
+    def _joined(self, name: str) -> tuple[Floats, Positions]:
+        """An attribute's tables side by side, and where each starts."""
+        tables = getattr(self, name)
+        joined = np.concatenate(tables, axis=1, dtype=np.float64)
+        n_levels = [len(table[0]) for table in tables]
+        if (len(joined), len(tables)) != (len(self.classes_), self.n_features_in_):
+            raise ValueError(f"{name} must hold a table for each feature, with a row a class.")
+        return joined, np.cumsum([0, *n_levels], dtype=np.int64)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        tags.input_tags.positive_only = True
+        return tags

@@ -1,0 +1,66 @@
+"""The smoothing and the priors of the estimators that count."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from tallymeans._base.parameters import as_floats, check_flag, check_number
+from tallymeans._kernels.arguments import Floats
+from tallymeans.bayes.base import NaiveBayes, TallyType, class_shares, read_priors
+
+_LEAST_UNFORCED_ALPHA = 1e-10
+
+
+class DiscreteNB(NaiveBayes[TallyType]):
+    alpha: Any
+    force_alpha: bool
+    fit_prior: bool
+    class_prior: Any
+    class_log_prior_: Floats
+
+    def _check_parameters(self, n_classes: int, n_columns: int) -> None:
+        check_flag("force_alpha", self.force_alpha)
+        check_flag("fit_prior", self.fit_prior)
+        check_smoothing("alpha", self.alpha, n_columns)
+        if self.class_prior is not None:
+            read_priors("class_prior", self.class_prior, n_classes)
+        if not self.force_alpha and np.min(self.alpha) < _LEAST_UNFORCED_ALPHA:
+            warnings.warn(
+                f"alpha too small: it is raised to {_LEAST_UNFORCED_ALPHA}. "
+                "Use force_alpha=True to keep it as it is.",
+                stacklevel=5,
+            )
+
+    def _alphas(self, n_columns: int) -> Floats:
+        least = 0 if self.force_alpha else _LEAST_UNFORCED_ALPHA
+        return np.broadcast_to(np.maximum(as_floats("alpha", self.alpha), least), n_columns)
+
+    def _estimate_prior(self, class_weights: Floats) -> dict[str, Any]:
+        if self.class_prior is not None:
+            prior = read_priors("class_prior", self.class_prior, len(class_weights))
+        else:
+            prior = class_shares(class_weights if self.fit_prior else np.ones_like(class_weights))
+        return {"class_log_prior_": np.log(prior)}
+
+    def _log_prior(self) -> Floats:
+        return np.ascontiguousarray(self.class_log_prior_, np.float64)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # The checks' Gaussian blobs are not what these models describe.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+def check_smoothing(name: str, value: Any, n_columns: int) -> None:
+    """One pseudo-count, or one a column."""
+    if np.ndim(value) == 0:
+        check_number(name, value)
+        return
+    values = as_floats(name, value)
+    if values.shape != (n_columns,):
+        raise ValueError(f"{name} has shape {values.shape}, but X has {n_columns} features.")
+    if not ((values >= 0) & (values < np.inf)).all():
+        raise ValueError(f"All values in {name} must be finite and at least 0.")

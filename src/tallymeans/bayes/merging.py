@@ -1,0 +1,87 @@
+"""One model from several that were fitted on different rows."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from numbers import Number
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from tallymeans._base.labels import encode_labels, positions_in
+from tallymeans._base.values import InvalidValuesError
+from tallymeans._kernels.arguments import Array
+from tallymeans.bayes.base import NaiveBayes
+
+Model = TypeVar("Model", bound=NaiveBayes[Any])
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """Return the Naive Bayes model of all the rows that the given ones were fitted on.
+
+    Parameters
+    ----------
+    models : iterable of fitted estimators
+        Of one type, with the same parameters and columns. They may have seen different classes
+        and categories, and are left as they are.
+    """
+    if isinstance(models, NaiveBayes):
+        raise TypeError("merge takes a list of models, not a single one.")
+    parts = list(models)
+    if not parts:
+        raise ValueError("merge needs at least one model.")
+    for number, part in enumerate(parts):
+        if not isinstance(part, NaiveBayes):
+            raise TypeError(
+                f"merge takes tallymeans' Naive Bayes models, but part {number} is a {type(part)}."
+            )
+        if not hasattr(part, "classes_"):
+            raise NotFittedError(f"Part {number} is not fitted.")
+        if difference := _difference(parts[0], part):
+            raise ValueError(f"Parts 0 and {number} cannot be merged: they differ in {difference}.")
+
+    classes = encode_labels(np.concatenate([part.classes_ for part in parts]), "the parts")[0]
+    merged = clone(parts[0])
+    merged._check_model(len(classes), parts[0].n_features_in_)
+    tallies = (
+        part._tally_so_far().placed(positions_in(classes, part.classes_), len(classes))
+        for part in parts
+    )
+    try:
+        with np.errstate(all="ignore"):
+            tally = functools.reduce(operator.add, tallies)
+            merged._publish_tally(tally, classes, parts[0]._column_attributes())
+    except InvalidValuesError:
+        raise ValueError("The parts' sums overflow float64. Rescale the data.") from None
+    return merged
+
+
+def _difference(first: NaiveBayes[Any], other: NaiveBayes[Any]) -> str | None:
+    ours, theirs = _traits(first), _traits(other)
+    for name, value in ours.items():
+        if not np.array_equal(value, theirs[name]):
+            return f"{name} ({value!r} and {theirs[name]!r})"
+    return None
+
+
+def _traits(model: NaiveBayes[Any]) -> dict[str, Any]:
+    """What must agree between the parts, the type first."""
+    traits = {
+        "type": type(model).__name__,
+        "the number of features": model.n_features_in_,
+        "feature names": getattr(model, "feature_names_in_", None),
+        "the type of their labels": _label_kind(model.classes_),
+        **model.get_params(),
+    }
+    if traits.get("priors") is not None or traits.get("class_prior") is not None:
+        traits["the classes that their fixed priors belong to"] = model.classes_
+    return traits
+
+
+def _label_kind(classes: Array) -> str:
+    label = classes[0]
+    if isinstance(label, Number | np.bool_):
+        return "number"
+    return next((kind.__name__ for kind in (str, bytes) if isinstance(label, kind)), "other")

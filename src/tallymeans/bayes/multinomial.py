@@ -1,0 +1,138 @@
+"""The multinomial likelihood: each class spreads its counts over the columns."""
+
+import functools
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import Tags
+
+from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
+from tallymeans._engine.blocks import LabelledRows
+from tallymeans._engine.config import kernels
+from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels
+from tallymeans.bayes.discrete import DiscreteNB
+from tallymeans.bayes.likelihood import Scorer, build_table, by_column, place
+
+
+@dataclass(frozen=True)
+class CountTally:
+    class_weights: Floats
+    counts: Floats
+
+    @staticmethod
+    def of(labelled: LabelledRows) -> "CountTally":
+        k, d = labelled.n_labels, labelled.rows.n_columns
+
+        def add(tally: CountTally, block: Block, owned: Labelled) -> None:
+            require(kernels.count.add_counts(block, owned, tally.class_weights, tally.counts))
+
+        parts = labelled.tally(
+            lambda: CountTally(np.zeros(k), np.zeros((k, d))), add, 0.25, table_bytes=8 * k * d
+        )
+        return functools.reduce(operator.add, parts)
+
+    def __add__(self, other: "CountTally") -> "CountTally":
+        return CountTally(self.class_weights + other.class_weights, self.counts + other.counts)
+
+    def placed(self, positions: Labels, n_classes: int) -> "CountTally":
+        return CountTally(
+            place(self.class_weights, positions, n_classes),
+            place(self.counts, positions, n_classes),
+        )
+
+
+class Multinomial(NamedTuple):
+    log_prob: Floats
+
+    def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
+        score: Any = kernels.score_cells.counts if sparse else kernels.score.counts
+        return lambda block, out: score(block, self.log_prob, log_prior, out)
+
+
+def log_shares(counts: Floats, alphas: Floats) -> Floats:
+    """The (columns, classes) table of each smoothed count's share in its class."""
+    n_classes, n_columns = counts.shape
+    totals = counts.sum(axis=1) + alphas.sum()
+    require(bool(np.isfinite(totals).all()))
+    log_totals = np.log(totals)[:, None]
+
+    def fill(columns: slice, piece: Floats) -> None:
+        smoothed = counts[:, columns] + alphas[columns]
+        np.log(smoothed, out=smoothed)
+        smoothed -= log_totals
+        piece[:] = smoothed.T
+
+    table = build_table(fill, n_columns, n_classes)
+    # With no counts and no smoothing, take the limit of a little smoothing.
+    table[:, totals == 0] = -np.log(n_columns)
+    return table
+
+
+class CountingNB(DiscreteNB[CountTally]):
+    """What `MultinomialNB` and `ComplementNB` share: all but the step from counts to weights."""
+
+    feature_count_: Floats
+    feature_log_prob_: Floats
+    _rules = (NO_NAN, NO_INFINITY, NO_NEGATIVES)
+
+    def _tally(self, labelled: LabelledRows) -> CountTally:
+        return CountTally.of(labelled)
+
+    def _tally_so_far(self) -> CountTally:
+        return CountTally(self.class_count_, self.feature_count_)
+
+    def _likelihood(self) -> Multinomial:
+        shape = len(self.classes_), self.n_features_in_
+        return Multinomial(by_column(self.feature_log_prob_, "feature_log_prob_", *shape))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+
+class MultinomialNB(CountingNB):
+    """Naive Bayes for counts, such as words in a text. Fractions such as tf-idf work too.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_features,), default=1.0
+        Added to every count.
+    force_alpha : bool, default=True
+        If False, an alpha below 1e-10 is raised to that.
+    fit_prior : bool, default=True
+        Whether priors are the classes' shares of the rows; if False they are equal.
+    class_prior : array-like of shape (n_classes,), optional
+        Fixed priors, in the order of `classes_`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+        The sorted labels, their weighted row counts, and the logarithm of their priors.
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        The weighted counts, and log P(feature | class).
+    n_features_in_, feature_names_in_
+        The number of columns and, after a fit on a data frame, their names.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _estimate(self, tally: CountTally) -> dict[str, Any]:
+        log_prob = log_shares(tally.counts, self._alphas(tally.counts.shape[1]))
+        return self._estimate_prior(tally.class_weights) | {
+            "feature_count_": tally.counts,
+            "feature_log_prob_": log_prob.T,
+        }

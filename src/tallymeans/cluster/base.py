@@ -1,0 +1,216 @@
+"""What `KMeans` and `MiniBatchKMeans` share: their start, and everything after the fit."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
+
+from tallymeans._base.estimator import Estimator, check_table_size
+from tallymeans._base.parameters import as_floats, check_option, check_whole, refuse
+from tallymeans._base.values import Blaming
+from tallymeans._base.weights import read_weights
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans.cluster.codebook import Codebook, styled, weighted_sum
+from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
+from tallymeans.cluster.partition import Points
+from tallymeans.cluster.seeding import check_enough_rows, plusplus_rows, random_rows
+
+
+class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    max_iter: int
+    metric: str
+    verbose: int
+    random_state: Any
+    cluster_centers_: Array
+    labels_: Labels
+
+    def _check_parameters(self) -> None:
+        check_whole("n_clusters", self.n_clusters, 1)
+        check_whole("n_init", self.n_init, 1, also=("auto",))
+        check_whole("max_iter", self.max_iter, 1)
+        check_option("metric", self.metric, ("euclidean", "cosine"))
+        if not isinstance(self.verbose, np.bool_):
+            check_whole("verbose", self.verbose, 0)
+        if isinstance(self.init, str):
+            check_option("init", self.init, ("k-means++", "random"))
+        elif not callable(self.init) and np.ndim(self.init) == 0:
+            refuse("init", self.init, "'k-means++', 'random', an array of centres or a callable")
+
+    def _check_size(self, rows: Rows) -> None:
+        check_enough_rows(rows, self.n_clusters)
+        check_table_size(
+            int(self.n_clusters) * rows.n_columns,
+            f"{self.n_clusters:,} clusters by {rows.n_columns:,} columns",
+            "Use fewer of either.",
+        )
+
+    def _count_starts(self, when_unguided: int) -> int:
+        if isinstance(self.init, str) or callable(self.init):
+            guided = isinstance(self.init, str) and self.init == "k-means++"
+            return (1 if guided else when_unguided) if self.n_init == "auto" else int(self.n_init)
+        if self.n_init not in ("auto", 1):
+            warnings.warn(
+                "Explicit initial center position passed: performing only one init "
+                f"instead of n_init={self.n_init}.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return 1
+
+    def _start(self, X: Any, points: Points, random: RandomState) -> Floats:
+        """One set of starting centres."""
+        rows, weights, style = points
+        k = int(self.n_clusters)
+        if not isinstance(self.init, str):
+            given = self.init
+            if callable(given):
+                matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
+                given = given(matrix, k, random_state=random)
+            return self._checked_start(given, points)
+        if weights is not None and not weights.any():
+            # No row has a direction, so any will do.
+            return np.eye(1, rows.n_columns).repeat(k, axis=0)
+        if self.init == "random":
+            chosen = random_rows(rows.n_rows, weights, k, random)
+        else:
+            chosen = plusplus_rows(rows, weights, k, random)
+        return styled(rows.take(chosen).to_array(), style)
+
+    def _checked_start(self, given: Any, points: Points) -> Floats:
+        centres = as_floats("init", given.toarray() if sparse.issparse(given) else given)
+        if centres.ndim != 2 or len(centres) != self.n_clusters:
+            raise ValueError(
+                f"The shape of the initial centers {centres.shape} does not match "
+                f"the number of clusters {self.n_clusters}."
+            )
+        if centres.shape[1] != points.rows.n_columns:
+            raise ValueError(
+                f"The shape of the initial centers {centres.shape} does not match "
+                f"the number of features of the data {points.rows.n_columns}."
+            )
+        if points.style.unit:
+            centres = centres / np.abs(centres).max(axis=1, keepdims=True)
+        centres = styled(centres.copy(), points.style)
+        if len(bad := np.flatnonzero(~np.isfinite(centres).all(axis=1))):
+            zero = "is all zeros, or " if points.style.unit else ""
+            raise ValueError(f"Initial centre {bad[0]} {zero}contains NaN or infinity.")
+        return centres
+
+    def _centre_attributes(self, centres: Floats, points: Points) -> dict[str, Any]:
+        dtype = np.float32 if points.style.single else np.float64
+        return {
+            "cluster_centers_": centres.astype(dtype, order="C"),
+            "_n_features_out": len(centres),
+        }
+
+    def _label_attributes(
+        self, points: Points, weights: Floats | None, labels: Labels, squares: Floats
+    ) -> dict[str, Any]:
+        """`weights` are the user's, in which all-zero rows still count."""
+        if points.style.unit:
+            labels[blank_rows(points.rows)] = 0
+            squares = to_distances(squares, points, slice(None))
+        return {"labels_": labels, "inertia_": weighted_sum(squares, weights)}
+
+    def _warn_of_spare_centres(self, points: Points, labels: Labels) -> None:
+        n_found = np.count_nonzero(np.bincount(labels, points.weights))
+        if n_found < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+                f"({self.n_clusters}): X has too few distinct rows.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _fitted_centres(self) -> Floats:
+        centres = as_floats("cluster_centers_", self.cluster_centers_)
+        if centres.shape[1:] != (self.n_features_in_,) or not centres.size:
+            raise ValueError(f"cluster_centers_ must be (clusters, {self.n_features_in_}).")
+        if not np.isfinite(centres).all():
+            raise ValueError("cluster_centers_ contains NaN or infinity.")
+        return centres
+
+    def _prepare(self, rows: Rows) -> tuple[Points, Codebook]:
+        points = as_points(rows, None, self.metric, single=rows.dtype == np.float32)
+        return points, codebook_for(rows, self._fitted_centres())
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
+        """Fit, and return each row's cluster."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> Labels:
+        """The nearest centre of each row, ties going to the lowest index."""
+        rows = self._read(X)
+        labels = np.zeros(rows.n_rows, np.int32)
+        with Blaming(rows, RULES):
+            points, codebook = self._prepare(rows)
+            codebook.assign(points.rows, labels)
+        labels[blank_rows(points.rows)] = 0
+        return labels
+
+    def transform(self, X: Any) -> Array:
+        """The distance from each row to each centre: Euclidean, or 1 - cosine."""
+        rows = self._read(X)
+        single = rows.dtype == np.float32 and self.cluster_centers_.dtype == np.float32
+        out = np.empty((rows.n_rows, len(self.cluster_centers_)), "f4" if single else "f8")
+
+        def write(squares: Floats, span: slice) -> None:
+            out[span] = to_distances(squares, points, span)
+
+        with Blaming(rows, RULES):
+            points, codebook = self._prepare(rows)
+            codebook.each_block(points.rows, write, deciding=False)
+        return out
+
+    def nearest(self, X: Any, n: int = 1) -> tuple[Labels, Floats]:
+        """Find each row's `n` closest centres, without a rows-by-clusters matrix.
+
+        Returns
+        -------
+        indices, distances : ndarray of shape (n_samples, n)
+            Nearest first, ties by index. The distances are those of `transform`, in float64.
+        """
+        rows = self._read(X)
+        check_whole("n", n, 1)
+        if n > len(self.cluster_centers_):
+            raise ValueError(f"n={n} is more than the {len(self.cluster_centers_)} clusters.")
+        with Blaming(rows, RULES):
+            points, codebook = self._prepare(rows)
+            indices, squares = codebook.nearest(points.rows, int(n))
+        indices[blank_rows(points.rows)] = np.arange(n)
+        return indices, to_distances(squares, points, slice(None))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these rows, so that more is better."""
+        rows = self._read(X)
+        weights = read_weights(sample_weight, rows.n_rows)
+        with Blaming(rows, RULES):
+            return -self._label_all(*self._prepare(rows), weights)["inertia_"]
+
+    def _label_all(
+        self, points: Points, codebook: Codebook, weights: Floats | None
+    ) -> dict[str, Any]:
+        labels = np.zeros(points.rows.n_rows, np.int32)
+        codebook.assign(points.rows, labels)
+        squares = codebook.own_distances(points.rows, labels)
+        return self._label_attributes(points, weights, labels, squares)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,156 @@
+"""The K-means estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from tallymeans._base.parameters import check_flag, check_number, check_option
+from tallymeans._base.values import Blaming
+from tallymeans._base.weights import read_weights
+from tallymeans.cluster import refinement
+from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.geometry import RULES, as_points, partition_for
+from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
+from tallymeans.cluster.partition import Points
+
+
+class KMeans(BaseKMeans):
+    """Exact K-means, which also moves badly placed centres to escape local optima.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable
+        A callable is called as ``init(X, n_clusters, random_state=...)``.
+    n_init : "auto" or int, default="auto"
+        How many starts to keep the best of. "auto" is 10 for "random" or a callable, else 1.
+    max_iter : int, default=300
+        The most iterations in one descent.
+    tol : "auto" or float, default="auto"
+        A number stops the fit when the centres' summed squared move is at most that share of the
+        columns' mean variance. "auto" is 1e-4, but also waits until the moves are small beside
+        the clusters' own sizes, so that an outlier cannot end the fit.
+    atol : float, default=0.0
+        Stop once the norm of the centres' move is at most this. It replaces ``tol="auto"``.
+    refine : "auto" or bool, default="auto"
+        Whether to try moving the least useful centres to where the error is largest. "auto" does
+        so while it pays, for at most `max_iter` more iterations and a last descent, and only
+        after a fit from "k-means++" or "random" has converged. True spends up to ten times that.
+    metric : "euclidean" or "cosine", default="euclidean"
+        With "cosine", rows count at unit length and distances are 1 - cosine. An all-zero row is
+        at 1 from every centre: it gets label 0 and moves none.
+    keep_history : bool, default=False
+    verbose : int, default=0
+    random_state : int or RandomState, optional
+    copy_x, algorithm
+        Accepted as in scikit-learn, to no effect: X is never changed, and the method follows
+        from the shape of the problem.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 for float32 input, else float64.
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of squared distances to the centres, or of 1 - cosine.
+    n_iter_ : int
+        The iterations from the start, before any refinement.
+    history_ : ndarray of shape (steps, n_clusters, n_features)
+        With `keep_history`: the centres from the start to the end, kept moves included.
+    n_features_in_, feature_names_in_
+        The number of columns and, after a fit on a data frame, their names.
+    """
+
+    _optional_attributes = (*BaseKMeans._optional_attributes, "history_")
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float | str = "auto",
+        atol: float = 0.0,
+        refine: bool | str = "auto",
+        metric: str = "euclidean",
+        keep_history: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.atol = atol
+        self.refine = refine
+        self.metric = metric
+        self.keep_history = keep_history
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("tol", self.tol, also=("auto",))
+        check_number("atol", self.atol)
+        check_flag("refine", self.refine, also=("auto",))
+        check_flag("keep_history", self.keep_history)
+        check_flag("copy_x", self.copy_x)
+        check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight 0 gets a label, and has no other effect.
+        """
+        self._check_parameters()
+        rows, attributes = self._read_first(X)
+        self._check_size(rows)
+        weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(10)
+        with Blaming(rows, RULES), np.errstate(all="ignore"):
+            points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
+            best = self._solve(X, points, n_starts)
+            self._warn_of_spare_centres(points, best.labels)
+            attributes |= self._label_attributes(points, weights, best.labels, best.squares)
+        attributes |= self._centre_attributes(best.centres, points)
+        attributes["n_iter_"] = best.descent.n_iter
+        if self.keep_history:
+            dtype = attributes["cluster_centers_"].dtype
+            attributes["history_"] = np.array(best.descent.history, dtype)
+        self._publish(attributes)
+        return self
+
+    def _solve(self, X: Any, points: Points, n_starts: int) -> Solution:
+        random, is_seeded = check_random_state(self.random_state), isinstance(self.init, str)
+        convergence = Convergence(self.tol, self.atol)
+        lloyd = Lloyd(convergence, self.max_iter, self.keep_history, bool(self.verbose))
+        best = partition = None
+        for _ in range(n_starts):
+            start, partition = self._start(X, points, random), None
+            partition = partition_for(points, start)
+            latest = Solution.of(partition, lloyd.descend(partition))
+            if self.keep_history and not is_seeded:
+                # The user's own start, before any empty cluster was refilled.
+                latest.descent.history[0] = start
+            if best is None or latest.beats(best):
+                best = latest
+        assert best is not None
+        assert partition is not None
+        is_auto = isinstance(self.refine, str)
+        if not (is_seeded and best.descent.stopped if is_auto else self.refine):
+            return best
+        if best is not latest:
+            partition.move_to(best.centres)
+        effort = refinement.AUTO if is_auto else refinement.FULL
+        return refinement.refine(partition, best, lloyd, effort, random)

@@ -1,0 +1,235 @@
+"""The mini-batch K-means estimator (Sculley, 2010)."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.utils import check_random_state
+
+from tallymeans._base.parameters import check_flag, check_number, check_whole
+from tallymeans._base.values import Blaming
+from tallymeans._base.weights import read_weights
+from tallymeans._kernels.arguments import Floats, Positions
+from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.codebook import weighted_sum
+from tallymeans.cluster.geometry import RULES, as_points, codebook_for, partition_for
+from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
+from tallymeans.cluster.partition import Points
+from tallymeans.cluster.stream import Memory, Stream
+
+
+class MiniBatchKMeans(BaseKMeans):
+    """K-means from small random batches: sooner than `KMeans`, and a little less good.
+
+    Parameters
+    ----------
+    n_clusters, init, metric, verbose, random_state
+        As for `KMeans`.
+    max_iter : int, default=100
+        The most passes over the data.
+    batch_size : int, default=1024
+    compute_labels : bool, default=True
+        Whether to end with `labels_` and an exact `inertia_`. `fit` then also refills empty
+        clusters and takes one step on all the rows.
+    tol : float, default=0.0
+        Stop when the centres' summed squared move is at most this share of the mean variance.
+    max_no_improvement : int or None, default=10
+        Stop after this many batches that do not lower the smoothed inertia.
+    init_size : int, optional
+        The rows sampled for seeding: three batches by default, and at least `n_clusters`.
+    n_init : "auto" or int, default="auto"
+        How many seedings to keep the best of. "auto" is 3 for "random" or a callable, else 1.
+    reassignment_ratio : "auto" or float, default="auto"
+        With a number, centres with less than that share of the heaviest one's weight are moved
+        to random rows, as in scikit-learn. "auto" moves a light centre only if it is worth less
+        than it would be elsewhere, so a small, far cluster keeps its centre.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, n_features_in_, feature_names_in_
+        As for `KMeans`. After `partial_fit`, the labels are those of the last batch.
+    inertia_ : float
+        As for `KMeans`; an estimate from the batches without `compute_labels`.
+    n_iter_, n_steps_ : int
+        The passes over the data, and the batches.
+    """
+
+    _optional_attributes = (*BaseKMeans._optional_attributes, "labels_", "inertia_", "n_iter_")
+    _memory: Memory
+    _random: RandomState
+    n_steps_: int
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        max_iter: int = 100,
+        batch_size: int = 1024,
+        verbose: int = 0,
+        compute_labels: bool = True,
+        random_state: Any = None,
+        tol: float = 0.0,
+        max_no_improvement: int | None = 10,
+        init_size: int | None = None,
+        n_init: int | str = "auto",
+        reassignment_ratio: float | str = "auto",
+        metric: str = "euclidean",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.verbose = verbose
+        self.compute_labels = compute_labels
+        self.random_state = random_state
+        self.tol = tol
+        self.max_no_improvement = max_no_improvement
+        self.init_size = init_size
+        self.n_init = n_init
+        self.reassignment_ratio = reassignment_ratio
+        self.metric = metric
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_whole("batch_size", self.batch_size, 1)
+        check_flag("compute_labels", self.compute_labels)
+        check_number("tol", self.tol)
+        check_whole("max_no_improvement", self.max_no_improvement, 0, also=(None,))
+        check_whole("init_size", self.init_size, 1, also=(None,))
+        check_number("reassignment_ratio", self.reassignment_ratio, also=("auto",))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres afresh. The arguments are those of `KMeans.fit`."""
+        self._check_parameters()
+        rows, attributes = self._read_first(X)
+        self._check_size(rows)
+        weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(3)
+        random = check_random_state(self.random_state)
+        with Blaming(rows, RULES), np.errstate(all="ignore"):
+            points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
+            sampler = _Sampler(points, random)
+            start = self._best_start(X, sampler, n_starts)
+            stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)
+            batch_size = min(self.batch_size, rows.n_rows)
+            n_steps, mean_error = self._run_batches(stream, sampler, batch_size)
+            centres = stream.codebook.centres
+            if self.compute_labels:
+                partition = partition_for(points, centres)
+                partition.advance()
+                centres, labels = partition.codebook.centres, partition.labels
+                self._warn_of_spare_centres(points, labels)
+                squares = partition.own_distances()
+                attributes |= self._label_attributes(points, weights, labels, squares)
+            else:
+                # The batches may have missed a bad cell.
+                origin = codebook_for(rows, centres[:1])
+                weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
+                scale = 0.5 if points.style.unit else 1.0
+                attributes["inertia_"] = scale * mean_error * sampler.total_weight
+        attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
+        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": copy.copy(random)}
+        self._publish(attributes | self._centre_attributes(centres, points))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take one step on these rows. The first batch needs at least `n_clusters` of them."""
+        self._check_parameters()
+        is_first = not hasattr(self, "cluster_centers_")
+        if is_first:
+            rows, attributes = self._read_first(X)
+            self._check_size(rows)
+            random, dtype = check_random_state(self.random_state), rows.dtype
+        else:
+            rows, attributes = self._read(X), self._column_attributes()
+            random, dtype = copy.deepcopy(self._random), self.cluster_centers_.dtype
+        weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
+        with Blaming(rows, RULES), np.errstate(all="ignore"):
+            points = as_points(rows, weights, self.metric, single=dtype == np.float32)
+            if is_first:
+                centres = self._best_start(X, _Sampler(points, random), 1)
+                memory = Memory.blank(len(centres))
+            else:
+                centres, memory = self._fitted_centres(), self._memory
+            stream = Stream(codebook_for(rows, centres), memory, random)
+            stream.learn(points, self.reassignment_ratio)
+            if self.compute_labels:
+                attributes |= self._label_all(points, stream.codebook, weights)
+        attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
+        attributes |= {"_memory": stream.memory, "_random": random}
+        self._publish(attributes | self._centre_attributes(stream.codebook.centres, points))
+        return self
+
+    def _best_start(self, X: Any, sampler: "_Sampler", n_starts: int) -> Floats:
+        size = self.init_size or 3 * self.batch_size
+        size = size if size >= self.n_clusters else 3 * self.n_clusters
+        if n_starts == 1:
+            return self._start(X, sampler.sample(size), sampler.random)
+        judge, best, least = sampler.sample(size), None, math.inf
+        for _ in range(n_starts):
+            start = self._start(X, sampler.sample(size), sampler.random)
+            codebook = codebook_for(judge.rows, start)
+            inertia = self._label_all(judge, codebook, judge.weights)["inertia_"]
+            if inertia < least * (1 - LEAST_GAIN):
+                best, least = start, inertia
+        assert best is not None
+        return best
+
+    def _run_batches(
+        self, stream: Stream, sampler: "_Sampler", batch_size: int
+    ) -> tuple[int, float]:
+        """Returns the number of steps, and the smoothed error for each unit of weight."""
+        n_rows = sampler.points.rows.n_rows
+        if sampler.total_weight == 0:
+            return 0, 0.0
+        rate = min(1, 2 * batch_size / (n_rows + 1))
+        smoothed, least, n_stalled, threshold = 0.0, math.inf, 0, -1.0
+        for n_steps in range(1, self.max_iter * n_rows // batch_size + 1):
+            step = stream.learn(sampler.draw(batch_size), self.reassignment_ratio)
+            error = float(step.errors.sum() / step.weights.sum())
+            # The first batch measures the seeding, not the centres learned.
+            smoothed = error if n_steps <= 2 else smoothed + rate * (error - smoothed)
+            if self.verbose:
+                print(f"Batch {n_steps}, mean error {error}, smoothed {smoothed}.")
+            if n_steps == 1:
+                if self.tol > 0:
+                    centres, total = stream.codebook.centres, step.errors.sum()
+                    threshold = self.tol * column_variance(centres, step.weights, total)
+                continue
+            n_stalled = 0 if smoothed < least * (1 - LEAST_GAIN) else n_stalled + 1
+            least = min(least, smoothed)
+            patience = math.inf if self.max_no_improvement is None else self.max_no_improvement
+            if step.shifts.sum() <= threshold or n_stalled >= patience:
+                break
+        return n_steps, smoothed
+
+
+class _Sampler:
+    """Draws rows by weight."""
+
+    def __init__(self, points: Points, random: RandomState) -> None:
+        self.points, self.random = points, random
+        self._running = None if points.weights is None else np.cumsum(points.weights)
+        self.total_weight = float(
+            points.rows.n_rows if self._running is None else self._running[-1]
+        )
+
+    def draw(self, size: int) -> Points:
+        """A batch whose rows weigh, together, what as many rows do on average."""
+        rows, _, style = self.points
+        mean_weight = self.total_weight / rows.n_rows
+        weights = None if self._running is None else np.full(size, mean_weight)
+        return Points(rows.take(self._positions(size)), weights, style)
+
+    def sample(self, size: int) -> Points:
+        """A batch, or all the rows if that is no more."""
+        is_all = size >= self.points.rows.n_rows or self.total_weight == 0
+        return self.points if is_all else self.draw(size)
+
+    def _positions(self, size: int) -> Positions:
+        goals = np.sort(self.random.random_sample(size)) * self.total_weight
+        if self._running is None:
+            return goals.astype(np.int64)
+        return np.searchsorted(self._running, goals, side="right")

@@ -1,0 +1,95 @@
+"""Rows divided among centres: the assign-and-tally step that Lloyd's iterations are written over."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import CentreStyle, Floats, Labels, Positions
+from tallymeans.cluster.codebook import Codebook, styled
+
+
+class Points(NamedTuple):
+    """What is being clustered."""
+
+    rows: Rows
+    weights: Floats | None
+    style: CentreStyle
+
+    @property
+    def resolution(self) -> float:
+        """A squared distance up to this is only the rounding of unit rows and centres."""
+        if not self.style.unit:
+            return 0.0
+        return float(4 * np.finfo(np.float32 if self.style.single else np.float64).eps) ** 2 * 16
+
+
+class Step(NamedTuple):
+    """By cluster, after moving to the means: weight, squared move, and squared error."""
+
+    weights: Floats
+    shifts: Floats
+    errors: Floats
+
+
+class Partition(ABC):
+    """Between calls, every label is the row's nearest centre."""
+
+    def __init__(self, points: Points, codebook: Codebook) -> None:
+        self.points, self.codebook = points, codebook
+        self.labels: Labels = np.zeros(points.rows.n_rows, np.int32)
+        #: Whether every row lies on a centre, with centres to spare.
+        self.is_saturated = False
+
+    @abstractmethod
+    def _assign(self) -> Floats:
+        """Label the rows for the codebook's centres, and return each cluster's weight."""
+
+    @abstractmethod
+    def _recentre(self) -> Step:
+        """Move the codebook's centres to their clusters' means."""
+
+    def advance(self) -> Step:
+        """One of Lloyd's iterations."""
+        if self.is_saturated:
+            # A mean of equal rows can round away from them.
+            zeros = np.zeros(self.codebook.n_centres)
+            return Step(zeros, zeros, zeros)
+        step = self._recentre()
+        if step.shifts.any():
+            self.settle()
+        return step
+
+    def move_to(self, centres: Floats) -> None:
+        self.codebook.move_to(centres)
+        self.settle()
+
+    def own_distances(self) -> Floats:
+        return self.codebook.own_distances(self.points.rows, self.labels)
+
+    def settle(self) -> None:
+        """Assign the rows, and move centres that get none to the rows that are served worst."""
+        self.is_saturated = False
+        while not (weights := self._assign()).all():
+            empty = np.flatnonzero(weights == 0)
+            farthest = self._farthest_rows(len(empty))
+            if len(farthest) == 0:
+                self.is_saturated = True
+                return
+            centres = self.codebook.centres.copy()
+            refills = self.points.rows.take(farthest).to_array()
+            centres[empty[: len(farthest)]] = styled(refills, self.points.style)
+            self.codebook.move_to(centres)
+
+    def _farthest_rows(self, count: int) -> Positions:
+        squares = self.own_distances()
+        eligible = squares > self.points.resolution
+        if self.points.weights is not None:
+            eligible &= self.points.weights > 0
+        candidates = np.flatnonzero(eligible)
+        # Equal rows are equally far, so different distances are sure to be different rows.
+        distinct = np.unique(-squares[candidates], return_index=True)[1][:count]
+        n_more = min(count, len(candidates)) - len(distinct)
+        spread = np.linspace(len(candidates) - 1, 0, n_more, endpoint=False, dtype=np.intp)
+        return candidates[np.concatenate([distinct, spread])].astype(np.int64)

@@ -1,0 +1,57 @@
+"""Choosing the dense search, and its groups of centres, from the shape of the problem."""
+
+import math
+
+import numpy as np
+
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import PANEL_SIZE, Floats, Labels, SearchPlan
+
+_LEAST_BOUNDS_BYTES = 64 * 10**6
+_MOST_BOUNDS_BYTES = 512 * 10**6
+_MOST_GROUPS = 256
+_UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
+_RUN_BYTES = 2**19  # a run's float32 rows stay in the second-level cache
+_NARROW_COLUMNS = 24
+_NARROW_WORK = 4000  # centres times the instructions that one costs a vector of rows
+
+
+def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
+    """Plan for one pass over any rows, or for many over `bounded_rows`."""
+    k, d = centres.shape
+    in_order = np.arange(k, dtype=np.int32)
+    if d <= _NARROW_COLUMNS and k * (d + 4) <= _NARROW_WORK:
+        return SearchPlan(in_order, _whole_panels(k), 1, run_rows=1024, narrow=True)
+    run_rows = max(64, min(512, 2 ** int(math.log2(max(1, _RUN_BYTES / (4 * d))))))
+    if bounded_rows is None:
+        group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))
+        return SearchPlan(in_order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
+    n_rows = bounded_rows.n_rows
+    allowed = max(_LEAST_BOUNDS_BYTES, n_rows * d * bounded_rows.dtype.itemsize)
+    affordable = min(_MOST_GROUPS, min(allowed, _MOST_BOUNDS_BYTES) // (4 * n_rows))
+    group_size = _whole_panels(k / max(1, affordable))
+    order = _near_together(centres, in_order, group_size)
+    return SearchPlan(order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
+
+
+def _whole_panels(n_centres: float) -> int:
+    return math.ceil(n_centres / PANEL_SIZE) * PANEL_SIZE
+
+
+@np.errstate(all="ignore")
+def _near_together(centres: Floats, chosen: Labels, group_size: int) -> Labels:
+    """Order the chosen centres by halving them with 2-means, always between whole groups."""
+    n_groups = math.ceil(len(chosen) / group_size)
+    if n_groups == 1:
+        return chosen
+    middle = n_groups // 2 * group_size
+    points = centres[chosen] - centres[chosen].mean(axis=0)
+    # einsum leaves BLAS asleep, whose threads would go on spinning beside ours.
+    direction = points[np.einsum("ij,ij->i", points, points).argmax()]
+    for _ in range(3):
+        direction = np.einsum("ij,i->j", points, np.sign(np.einsum("ij,j->i", points, direction)))
+    for _ in range(2):
+        order = np.einsum("ij,j->i", points, direction).argsort()
+        direction = -points[order[:middle]].sum(axis=0)
+    halves = chosen[order[:middle]], chosen[order[middle:]]
+    return np.concatenate([_near_together(centres, half, group_size) for half in halves])

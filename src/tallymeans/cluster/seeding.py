@@ -1,0 +1,139 @@
+"""Choosing the starting centres."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from sklearn.utils import check_random_state
+
+from tallymeans._base.matrices import as_rows
+from tallymeans._base.parameters import check_whole
+from tallymeans._base.values import Blaming, require
+from tallymeans._base.weights import read_weights
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
+from tallymeans.cluster.codebook import Codebook
+from tallymeans.cluster.geometry import RULES, blank_codebook
+
+#: Trials this close are tied, and the first wins, whatever a backend's rounding.
+_TIE = 1e-12
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[Array, Positions]:
+    """Choose well-spread rows to start K-means from, by greedy k-means++.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    n_clusters : int
+    sample_weight : array-like of shape (n_samples,), optional
+    x_squared_norms : array-like of shape (n_samples,), optional
+        Accepted for scikit-learn's sake. Distances here do not go through norms.
+    random_state : int or RandomState, optional
+    n_local_trials : int, optional
+        How many rows are tried for each centre: 2 + log(n_clusters) by default.
+
+    Returns
+    -------
+    centers : ndarray of shape (n_clusters, n_features)
+    indices : ndarray of shape (n_clusters,)
+        Their rows in X.
+    """
+    check_whole("n_clusters", n_clusters, 1)
+    check_whole("n_local_trials", n_local_trials, 1, also=(None,))
+    rows = as_rows(X, "kmeans_plusplus")
+    check_enough_rows(rows, n_clusters)
+    if x_squared_norms is not None and len(x_squared_norms) != rows.n_rows:
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
+            f"the length of n_samples {rows.n_rows}."
+        )
+    weights, random = read_weights(sample_weight, rows.n_rows), check_random_state(random_state)
+    with Blaming(rows, RULES), np.errstate(all="ignore"):
+        chosen = plusplus_rows(rows, weights, n_clusters, random, n_local_trials)
+    centres = rows.take(chosen).to_array()
+    return centres.astype(np.float32) if rows.dtype == np.float32 else centres, chosen
+
+
+def check_enough_rows(rows: Rows, n_clusters: int) -> None:
+    if rows.n_rows < n_clusters:
+        raise ValueError(f"n_samples={rows.n_rows} should be >= n_clusters={n_clusters}.")
+
+
+def random_rows(n_rows: int, weights: Floats | None, k: int, random: RandomState) -> Positions:
+    """Different rows, drawn by weight; repeated only if too few have any."""
+    shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    count = min(k, int(np.count_nonzero(shares)))
+    return np.resize(random.choice(n_rows, count, replace=False, p=shares), k)
+
+
+def plusplus_rows(
+    rows: Rows, weights: Floats | None, k: int, random: RandomState, n_trials: int | None = None
+) -> Positions:
+    """Greedy k-means++, with one pass over the rows for each centre.
+
+    A pass applies the last winner and tries the new candidates. Its errors, kept by chunk, then
+    say which chunks the next candidates fall in, so only those need the winner's distances early.
+    """
+    n_trials = n_trials or 2 + int(math.log(k))
+    latest, trials = blank_codebook(rows, 1), blank_codebook(rows, 1 + n_trials)
+    chosen = np.full(k, _draw_by_weight(rows.n_rows, weights, random))
+    latest.move_to_rows(rows, chosen[:1])
+    closest = latest.own_distances(rows, np.zeros(rows.n_rows, np.int32))
+    chunk_starts = np.arange(0, rows.n_rows, CHUNK_ROWS)
+    errors = np.add.reduceat(closest if weights is None else closest * weights, chunk_starts)
+    require(bool(errors.sum() < np.inf))
+    for number in range(1, k):
+        shares = random.uniform(size=n_trials)
+        if not errors.any():
+            # Every row lies on a centre already.
+            chosen[number:] = np.resize(chosen[:number], k - number)
+            break
+        candidates = _draw_by_error(rows, weights, closest, latest, errors, shares)
+        trials.move_to_rows(rows, np.concatenate([chosen[number - 1 : number], candidates]))
+        trial_errors = trials.trial_errors(rows, weights, closest)
+        totals = np.einsum("ij->j", trial_errors)
+        winner = (totals <= totals.min() * (1 + _TIE)).argmax()
+        chosen[number], errors = candidates[winner], trial_errors[:, winner]
+        latest.move_to_rows(rows, chosen[number : number + 1])
+    return chosen
+
+
+def _draw_by_weight(n_rows: int, weights: Floats | None, random: RandomState) -> int:
+    if weights is None:
+        return int(random.random_sample() * n_rows)
+    running = np.cumsum(weights)
+    return int(np.searchsorted(running / running[-1], random.random_sample(), side="right"))
+
+
+def _draw_by_error(
+    rows: Rows,
+    weights: Floats | None,
+    closest: Floats,
+    latest: Codebook,
+    chunk_errors: Floats,
+    shares: Floats,
+) -> Positions:
+    """The rows at which the running total of weighted errors passes each share of the whole."""
+    running = np.cumsum(chunk_errors)
+    goals = shares * running[-1]
+    chunks = np.searchsorted(running, np.minimum(goals, np.nextafter(running[-1], 0)), "right")
+    goals -= running[chunks] - chunk_errors[chunks]
+    positions = chunks[:, None] * CHUNK_ROWS + np.arange(CHUNK_ROWS)
+    inside = positions < rows.n_rows
+    positions *= inside
+    fresh = latest.own_distances(rows.take(positions.ravel()), np.zeros(positions.size, np.int32))
+    errors = np.minimum(closest[positions], fresh.reshape(positions.shape)) * inside
+    running = np.cumsum(errors if weights is None else errors * weights[positions], axis=1)
+    # Rounding must not carry a goal to a row that has no error.
+    goals = np.minimum(np.maximum(goals, 0), np.nextafter(running[:, -1], 0))
+    return positions[:, 0] + (running > goals[:, None]).argmax(axis=1)

@@ -1,0 +1,146 @@
+"""K-means' steps on CSR rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tallymeans._base.values import require
+from tallymeans._engine.blocks import cut, map_blocks, task_count
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.threads import run_all
+from tallymeans._kernels.arguments import (
+    CentreStyle,
+    Floats,
+    Labels,
+    Members,
+    Positions,
+    Sparse,
+    SparseCentres,
+)
+from tallymeans._kernels.python.distance import add_trial_errors
+from tallymeans.cluster.codebook import Codebook, count_moves
+from tallymeans.cluster.partition import Partition, Points, Step
+
+#: A cluster's error is a difference of sums; this share of its squared norm may be rounding.
+_ERROR_ROUNDING = 1e-13
+
+
+class SparseCodebook(Codebook):
+    def __init__(self, n_centres: int, n_columns: int) -> None:
+        """All the centres start at the origin."""
+        self.n_centres = n_centres
+        self._held = SparseCentres(
+            np.zeros((n_columns, n_centres)),
+            np.zeros((n_centres, math.ceil(n_columns / 64)), np.uint64),
+            np.zeros((2, n_centres)),
+        )
+        #: The clusters whose centre is not known to be their mean.
+        self.displaced = np.ones(n_centres, bool)
+
+    @property
+    def centres(self) -> Floats:
+        return self._held.table.T
+
+    def move_to(self, centres: Floats) -> None:
+        self._held.table[:] = centres.T
+        kernels.sparse_means.summarize(self._held)
+        self.displaced[:] = True
+
+    def move_to_rows(self, rows: Rows, positions: Positions) -> None:
+        each = np.arange(self.n_centres + 1)
+        members = Members(positions, each)
+        self.average(rows, members, each[:-1], CentreStyle(), np.empty((self.n_centres, 4)))
+
+    def average(
+        self, rows: Rows, members: Members, clusters: Positions, style: CentreStyle, reports: Floats
+    ) -> None:
+        """Move the listed centres to their members' mean."""
+        whole: Any = rows.block(slice(None))
+        n_members = int(np.diff(members.starts)[clusters].sum())
+        # Each task sets up scratch as wide as the matrix.
+        n_tasks = task_count(4 * n_members * rows.cells_per_row / (2 + rows.n_columns / 50_000))
+        run_all(
+            lambda part: kernels.sparse_means.average(
+                whole, members, clusters[part], self._held, style, reports
+            ),
+            cut(range(len(clusters)), max(1, math.ceil(len(clusters) / n_tasks))),
+        )
+
+    def assign(self, rows: Rows, labels: Labels) -> int:
+        def task(block: Any, span: slice) -> int | None:
+            return kernels.sparse_distance.assign(block, self._held, labels[span])
+
+        return count_moves(map_blocks(rows, task, self._cost(rows, self.n_centres) / 2))
+
+    def blend(
+        self,
+        rows: Rows,
+        labels: Labels,
+        weights: Floats | None,
+        inherited: Floats,
+        style: CentreStyle,
+    ) -> tuple[Floats, Floats]:
+        k, squares = self.n_centres, self.own_distances(rows, labels)
+        errors = np.bincount(labels, squares if weights is None else squares * weights, k)
+        members = _members(labels, k, weights)._replace(inherited=inherited)
+        self.average(rows, members, np.arange(k), style, reports := np.empty((k, 4)))
+        return reports[:, 1], errors.astype(np.float64)
+
+    def as_rows(self) -> Rows:
+        centre, column = np.divmod(np.flatnonzero(self.centres != 0), len(self._held.table))
+        starts = np.searchsorted(centre, np.arange(self.n_centres + 1))
+        longest = int(np.diff(starts).max())
+        values = self._held.table[column, centre]
+        return SparseRows(Sparse(values, column, starts, len(self._held.table), longest))
+
+    def measure_all(self, block: Any, out: Floats, deciding: bool) -> bool:
+        return kernels.sparse_distance.to_all(block, self._held, out)
+
+    def measure_own(self, block: Any, labels: Labels, out: Floats) -> None:
+        kernels.sparse_distance.to_own(block, self._held, labels, out)
+
+    def measure_trials(
+        self, block: Any, weights: Floats | None, closest: Floats, errors: Floats
+    ) -> None:
+        squares = np.empty((len(closest), self.n_centres))
+        self.measure_all(block, squares, True)
+        add_trial_errors(squares, weights, closest, errors)
+
+    def cell_cost(self, n_centres: int) -> float:
+        return 1.5 + n_centres / 6
+
+
+class SparsePartition(Partition):
+    codebook: SparseCodebook
+
+    def __init__(self, points: Points, centres: Floats) -> None:
+        super().__init__(points, SparseCodebook(*centres.shape))
+        self.codebook.move_to(centres)
+        self._reports = np.zeros((len(centres), 4))
+
+    def _assign(self) -> Floats:
+        before = self.labels.copy()
+        self.codebook.assign(self.points.rows, self.labels)
+        moved = np.flatnonzero(before != self.labels)
+        self.codebook.displaced[before[moved]] = self.codebook.displaced[self.labels[moved]] = True
+        return np.bincount(self.labels, self.points.weights, self.codebook.n_centres).astype(float)
+
+    def _recentre(self) -> Step:
+        rows, weights, style = self.points
+        clusters = np.flatnonzero(self.codebook.displaced)
+        members = _members(self.labels, self.codebook.n_centres, weights)
+        self._reports[:, 1] = 0
+        self.codebook.average(rows, members, clusters, style, self._reports)
+        self.codebook.displaced[:] = False
+        require(bool(np.isfinite(self._reports).all()))
+        cluster_weights, shifts, errors, magnitudes = self._reports.T.copy()
+        return Step(cluster_weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
+
+
+def _members(labels: Labels, k: int, weights: Floats | None) -> Members:
+    # NumPy sorts 16-bit keys by counting.
+    order = np.argsort(labels.astype(np.uint16) if k <= 2**16 else labels, kind="stable")
+    starts = np.concatenate([[0], np.cumsum(np.bincount(labels, minlength=k))])
+    return Members(order, starts, weights)

@@ -1,0 +1,102 @@
+"""Centres that learn from one batch of rows after another."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+
+from tallymeans._base.values import require
+from tallymeans._kernels.arguments import Floats, Positions
+from tallymeans.cluster.codebook import Codebook, styled
+from tallymeans.cluster.partition import Points, Step
+from tallymeans.cluster.seeding import random_rows
+
+_AUTO_LIGHT = 0.05  # of the mean weight
+_REVIEW_ROWS = 10  # for each centre, between looks at the light ones
+_SPLIT_REACH = 0.25
+
+
+class Memory(NamedTuple):
+    """What each centre has absorbed so far, and the rows since light centres were looked at."""
+
+    weights: Floats
+    errors: Floats
+    n_unreviewed: int
+
+    @staticmethod
+    def blank(n_centres: int) -> "Memory":
+        return Memory(np.zeros(n_centres), np.zeros(n_centres), 0)
+
+
+class Stream:
+    def __init__(self, codebook: Codebook, memory: Memory, random: RandomState) -> None:
+        if len(memory.weights) != codebook.n_centres:
+            raise ValueError("The number of centres has changed since the last batch.")
+        self.codebook, self.memory, self._random = codebook, memory, random
+
+    def learn(self, batch: Points, reassignment_ratio: float | str) -> Step:
+        """Move each centre to the mean of all the rows that it has won. Errors are from before."""
+        rows, row_weights, style = batch
+        k, labels = self.codebook.n_centres, np.zeros(rows.n_rows, np.int32)
+        self.codebook.assign(rows, labels)
+        weights = np.bincount(labels, row_weights, k).astype(np.float64)
+        shifts, errors = self.codebook.blend(rows, labels, row_weights, self.memory.weights, style)
+        require(bool(errors.sum() < np.inf))
+        n_unreviewed = self.memory.n_unreviewed + rows.n_rows
+        is_due = n_unreviewed >= _REVIEW_ROWS * k and weights.any()
+        self.memory = Memory(
+            self.memory.weights + weights,
+            self.memory.errors + errors,
+            0 if is_due else n_unreviewed,
+        )
+        if is_due and reassignment_ratio == "auto":
+            self._move_useless(batch, labels)
+        elif is_due:
+            self._move_light(batch, float(reassignment_ratio))
+        return Step(weights, shifts, errors)
+
+    def _move_light(self, batch: Points, ratio: float) -> None:
+        weights = self.memory.weights
+        n_light = np.count_nonzero(weights < ratio * weights.max())
+        n_moved = int(min(n_light, batch.rows.n_rows // 2, len(weights) - 1))
+        if n_moved:
+            by_weight = np.argsort(weights, kind="stable")
+            chosen = random_rows(batch.rows.n_rows, batch.weights, n_moved, self._random)
+            self._place(by_weight[:n_moved], batch.rows.take(chosen).to_array(), batch)
+            weights[by_weight[:n_moved]] = weights[by_weight[n_moved]]
+
+    def _move_useless(self, batch: Points, labels: Positions) -> None:
+        """Use light centres to split the worst clusters, where that promises more than it costs."""
+        weights, errors, _ = self.memory
+        light = np.flatnonzero(weights < _AUTO_LIGHT * weights.mean())
+        if len(light) == 0:
+            return
+        counted = np.arange(len(labels)) if batch.weights is None else np.flatnonzero(batch.weights)
+        squares = self.codebook.nearest(self.codebook.as_rows().take(light), 2)[1][:, 1]
+        # A centre that has won nothing yet may stand for a cluster too rare to have come up.
+        row_weight = 1.0 if batch.weights is None else batch.weights[counted].mean()
+        losses = (weights[light] + row_weight) * squares
+        present, first = np.unique(labels[counted], return_index=True)
+        gains = np.where(np.isin(present, light), 0, errors[present]) * _split_share(batch)
+        cheapest = np.argsort(np.float32(losses / gains.max()), kind="stable")[: len(present)]
+        worst = np.argsort(np.float32(-gains / gains.max()), kind="stable")[: len(cheapest)]
+        pays = gains[worst] > losses[cheapest]
+        if not pays.any():
+            return
+        freed, split = light[cheapest[pays]], present[worst[pays]]
+        middles = self.codebook.centres[split]
+        reach = _SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
+        self._place(np.r_[freed, split], np.r_[middles + reach, middles - reach], batch)
+        # Both halves start light, so that they are quick to find their places.
+        weights[freed] = weights[split] = np.minimum(weights[split] / 2, weights.mean() / 4)
+        errors[freed] = errors[split] = 0
+
+    def _place(self, chosen: Positions, places: Floats, batch: Points) -> None:
+        centres = self.codebook.centres.copy(order="K")
+        centres[chosen] = styled(places, batch.style)
+        self.codebook.move_to(centres)
+
+
+def _split_share(batch: Points) -> float:
+    """A cautious guess at the share of a cluster's error that splitting it removes."""
+    return 0.5 / float(np.sqrt(batch.rows.n_columns))

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tallymeans
+from tallymeans._engine import blocks
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+BACKENDS = tallymeans.available_backends()
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    with tallymeans.config_context(backend=request.param):
+        yield request.param
+
+
+@pytest.fixture(params=BACKENDS[1:])
+def compiled(request):
+    with tallymeans.config_context(backend=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Make small inputs take the many blocks, stripes and threads of large ones."""
+    monkeypatch.setattr(blocks, "_SHORTEST_TASK", 3000)
+    monkeypatch.setattr(blocks, "_LONGEST_TASK", 100_000)
+    monkeypatch.setattr(blocks, "_TWIN_SLOWDOWN", 1)
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TALLYMEANS_DATA"):
+        pytest.skip("needs the real data sets: set TALLYMEANS_DATA")
+    return Path(os.environ["TALLYMEANS_DATA"])

@@ -1,0 +1,198 @@
+"""Labels are the nearest centres, and bounds and filters change none of them."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import sklearn.cluster
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from support import DTYPES, FORMS, LAYOUTS, blobs, counts, on_python, squared_distances
+
+from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
+from tallymeans.cluster import plan
+
+
+def with_centres(centres):
+    model = KMeans(1).fit(centres[:1])
+    model.cluster_centers_ = centres
+    return model
+
+
+def assert_same_steps(X, weights=None, **options):
+    """Every step of a fit has the same bits as on the python backend."""
+
+    def fit():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return KMeans(keep_history=True, random_state=0, **options).fit(X, None, weights)
+
+    model, twin = fit(), on_python(fit)
+    assert_array_equal(model.history_, twin.history_)
+    assert_array_equal(model.labels_, twin.labels_)
+    assert_array_equal(model.predict(X), twin.labels_)
+    assert model.inertia_ == twin.inertia_
+    return model
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "k"),
+    [
+        *[(1, 1, 1), (2, 40, 2), (15, 2, 3), (17, 3, 17), (63, 4, 5), (65, 7, 16), (129, 9, 33)],
+        *[(1025, 1, 9), (2100, 2, 70), (1500, 3, 64), (700, 24, 20), (513, 25, 15), (600, 31, 17)],
+        *[(1100, 33, 49), (900, 50, 100), (300, 129, 35), (130, 1100, 18), (1500, 5, 530)],
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_bounds_change_no_step(compiled, tiny_blocks, n_rows, n_columns, k, dtype):
+    X = blobs(n_rows, n_columns, 12).astype(dtype)
+    assert_same_steps(X, n_clusters=k, init=X[:k], tol=0, max_iter=25)
+
+
+@pytest.mark.parametrize("bounds_bytes", [1, 16_000])
+def test_groups_of_many_panels(compiled, monkeypatch, bounds_bytes):
+    monkeypatch.setattr(plan, "_MOST_BOUNDS_BYTES", bounds_bytes)
+    X = blobs(1200, 30, 20)
+    assert_same_steps(X, n_clusters=150, init=X[:150], tol=0, max_iter=10)
+
+
+@st.composite
+def hard_problems(draw):
+    """Lattices, which are full of ties and duplicates, at any scale and offset, with outliers."""
+    random = np.random.default_rng(draw(st.integers(0, 10**6)))
+    n_rows, n_columns = draw(st.integers(1, 150)), draw(st.sampled_from([1, 2, 3, 5, 26, 40]))
+    X = random.integers(0, draw(st.integers(1, 5)), (n_rows, n_columns)).astype(float)
+    if draw(st.booleans()):
+        X += random.normal(size=X.shape) * 10.0 ** draw(st.integers(-9, 0))
+    X[random.random(n_rows) < 0.3] += draw(st.sampled_from([0, 0, 1e4, 1e9]))
+    X[-1] *= draw(st.sampled_from([1, 1, 1e7, 1e25]))
+    X += draw(st.sampled_from([0, 0, 1e5, 1.7e9, -1e14]))
+    if draw(st.booleans()):
+        X = (X * 10.0 ** draw(st.integers(-30, 0)) / 1e3).astype(np.float32)
+    else:
+        X *= 10.0 ** draw(st.integers(-100, 100))
+    weights = random.choice([0, 1, 0.1, 3e8], n_rows) + np.eye(1, n_rows)[0]
+    k = draw(st.integers(1, min(n_rows, 40)))
+    return X, k, weights if draw(st.booleans()) else None
+
+
+@given(problem=hard_problems(), metric=st.sampled_from(["euclidean", "euclidean", "cosine"]))
+def test_hard_dense_problems_match_the_twin(compiled, problem, metric):
+    X, k, weights = problem
+    model = assert_same_steps(
+        X, weights, n_clusters=k, init="random", n_init=1, refine=False, tol=0, metric=metric
+    )
+    if metric == "euclidean":
+        squares = squared_distances(X, model.cluster_centers_)
+        assert_array_equal(model.labels_, squares.argmin(axis=1))
+        assert_array_equal(model.nearest(X, k)[0], squares.argsort(axis=1, kind="stable"))
+
+
+@given(problem=hard_problems(), metric=st.sampled_from(["euclidean", "cosine"]))
+def test_hard_sparse_problems_match_the_twin(compiled, problem, metric):
+    X, k, weights = problem
+    options = {"init": "random", "n_init": 1, "refine": False, "tol": 0, "max_iter": 5}
+    assert_same_steps(sparse.csr_array(X), weights, n_clusters=k, metric=metric, **options)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(
+    ("n_columns", "form"), [(2, np.array), (30, np.array), (5, sparse.csr_array)]
+)
+def test_whole_fits_agree_across_backends(compiled, n_columns, form, metric):
+    X = form(blobs(200, n_columns, 15))
+    assert_same_steps(X, n_clusters=12, metric=metric)
+    model = MiniBatchKMeans(12, batch_size=64, max_iter=5, metric=metric, random_state=0)
+    twin = on_python(lambda: model.fit(X).cluster_centers_)
+    assert_allclose(model.fit(X).cluster_centers_, twin, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_columns", [2, 30])
+def test_rows_and_centres_of_wildly_different_size(backend, n_columns):
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        centres = random.normal(size=(20, n_columns)) * 10.0 ** random.choice(
+            [-150, -9, 0, 90], (20, 1)
+        )
+        X = random.normal(size=(70, n_columns)) * 10.0 ** random.choice([-160, -9, 0, 140], (70, 1))
+        expected = squared_distances(X, centres).argmin(axis=1)
+        assert_array_equal(with_centres(centres).predict(X), expected)
+
+
+@pytest.mark.parametrize("n_columns", [3, 24, 100, 2000])
+def test_rows_a_hair_from_the_boundary(backend, n_columns):
+    random = np.random.default_rng(0)
+    centres = random.random((20, n_columns))
+    first, second = centres[random.integers(20, size=(2, 200))]
+    hair = random.normal(size=(200, 1)) * 10.0 ** random.uniform(-16, -4, (200, 1))
+    X = (first + second) / 2 + hair * (first - second)
+    expected = squared_distances(X, centres).argmin(axis=1)
+    assert_array_equal(with_centres(centres).predict(X), expected)
+
+
+def test_sparse_distances_do_not_cancel(backend):
+    centres = np.array([[1e100, 3e99, 1, 0], [1.7e9, 0, 1e-3, 1e-4], [0, 0, 0, 0]])
+    X = np.array([[1e100, 3e99, 0, 0], [1.7e9, 0, 0, 1e-4], [0, 0, 0, 0]])
+    exact = [
+        [float(sum((Fraction(x) - Fraction(c)) ** 2 for x, c in zip(row, centre, strict=True)))]
+        for row in X
+        for centre in centres
+    ]
+    found = with_centres(centres).transform(sparse.csr_array(X)) ** 2
+    assert_allclose(found.reshape(-1, 1), exact, rtol=1e-14)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    "options", [{"tol": 0}, {"tol": 1e-2}, {"tol": 0, "max_iter": 2}, {"tol": 0, "init": "random"}]
+)
+def test_matches_scikit_learn_seed_for_seed(backend, form, options):
+    X, weights = blobs(150, 6, 9), None if options["tol"] else np.linspace(0.5, 2, 150)
+    options = {"n_clusters": 7, "random_state": 3, "n_init": 2, **options}
+    theirs = sklearn.cluster.KMeans(**options).fit(X, None, weights)
+    ours = KMeans(refine=False, **options).fit(form(X), None, weights)
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert ours.n_iter_ == theirs.n_iter_
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, rtol=1e-9)
+    assert_allclose(ours.inertia_, theirs.inertia_, rtol=1e-9)
+    assert_allclose(ours.transform(form(X)), theirs.transform(X), rtol=1e-9)
+    assert_allclose(ours.score(form(X), None, weights), theirs.score(X, None, weights), rtol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("n_trials", [None, 1, 12])
+def test_seeding_matches_scikit_learn(backend, tiny_blocks, form, n_trials):
+    X, weights = blobs(333, 70, 30), np.arange(333) % 3 / 2
+    options = {"random_state": 1, "n_local_trials": n_trials, "sample_weight": weights}
+    expected = sklearn.cluster.kmeans_plusplus(X, 12, **options)
+    for found, wanted in zip(kmeans_plusplus(form(X), 12, **options), expected, strict=True):
+        assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n_columns", [5, 29])
+def test_every_dtype_and_layout(backend, dtype, n_columns):
+    X = counts(100, n_columns, 4)[0].astype(dtype)
+    plain = X.astype(np.float32 if dtype.endswith("f4") else float)
+    expected = KMeans(4, random_state=0).fit(plain)
+    for layout in [np.asarray, *LAYOUTS.values()]:
+        model = KMeans(4, random_state=0).fit(layout(X))
+        assert model.cluster_centers_.dtype == plain.dtype
+        assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+        assert_array_equal(model.predict(layout(X)), expected.labels_)
+        assert_array_equal(model.transform(layout(X)), expected.transform(plain))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_every_form_of_input(backend, form, metric):
+    X = np.maximum(blobs(60, 9, 4), 0)
+    expected = KMeans(4, metric=metric, random_state=0).fit(X)
+    model = KMeans(4, metric=metric, random_state=0).fit(FORMS[form](X))
+    assert_array_equal(model.labels_, expected.labels_)
+    assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-12)
+    assert_allclose(model.transform(FORMS[form](X)), expected.transform(X), atol=1e-12)

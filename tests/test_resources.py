@@ -1,0 +1,171 @@
+"""Threads, memory, forks and Ctrl-C."""
+
+import multiprocessing
+import pickle
+import signal
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from support import BAYES, blobs, counts
+
+import tallymeans
+from tallymeans import KMeans, MiniBatchKMeans, MultinomialNB
+from tallymeans._base import matrices
+from tallymeans._engine import rows as engine_rows
+from tallymeans._engine.rows import DenseRows
+from tallymeans._engine.threads import run_all
+
+MB = 10**6
+MODELS = [
+    *(getattr(tallymeans, name)() for name in BAYES),
+    KMeans(5, max_iter=4, random_state=0),
+    MiniBatchKMeans(5, max_iter=1, batch_size=200, random_state=0),
+]
+
+
+def outputs(model, X):
+    return model.transform(X) if hasattr(model, "transform") else model.predict_proba(X)
+
+
+def memory_growth(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_any_thread_count_gives_the_same_bits(backend, tiny_blocks, model, form):
+    X, y = counts(500, 30, 6)
+    weights, results = np.random.default_rng(0).random(500), []
+    for n_threads in (1, 2, 7):
+        with tallymeans.config_context(n_threads=n_threads):
+            results.append(outputs(model.fit(form(X), y, weights), form(X)))
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda X: X.astype(">f8"),
+        lambda X: pd.DataFrame(X).convert_dtypes(),
+        lambda X: pl.DataFrame(X).cast({"column_0": pl.Int16}),
+    ],
+    ids=["swapped", "pandas", "polars"],
+)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_converting_by_blocks_changes_nothing(monkeypatch, model, form):
+    monkeypatch.setattr(matrices, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(engine_rows, "_CONVERTED_BLOCK_CELLS", 1000)
+    X, y = counts(1500, 5, 3)
+    expected = outputs(model.fit(X, y), X)
+    assert_allclose(outputs(model.fit(form(X), y), form(X)), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", ">f4"])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_memory_map_is_never_copied(tmp_path, model, dtype):
+    X, y = counts(500, 400, 3)
+    np.save(tmp_path / "rows.npy", np.tile(X.astype(dtype), (100, 1)))
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    with tallymeans.config_context(n_threads=2):
+        used = memory_growth(lambda: model.fit(mapped, np.tile(y, 100)).predict(mapped))
+    assert used < 16 * MB < mapped.nbytes
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_sparse_input_is_never_made_dense(model):
+    X = sparse.random_array((4000, 20_000), density=1e-3, format="csr", random_state=0).ceil()
+    before = pickle.dumps(X)
+    assert memory_growth(lambda: model.fit(X, np.arange(4000) % 2).predict(X)) < 30 * MB
+    assert pickle.dumps(X) == before
+
+
+def test_labels_need_no_rows_by_classes_table():
+    X, y = counts(20_000, 4, 1000)
+    bayes = MultinomialNB().fit(X, y)
+    X = blobs(20_000, 4, 10)
+    kmeans = KMeans(1000, init=X[:1000], max_iter=1).fit(X[:2000])
+    with tallymeans.config_context(n_threads=2):
+        for call in (bayes.predict, kmeans.predict, lambda rows: kmeans.nearest(rows, 3)):
+            assert memory_growth(lambda: call(abs(X))) < 16 * MB  # noqa: B023
+
+
+def _fit_on_threads():
+    with tallymeans.config_context(n_threads=2):
+        KMeans(8, max_iter=3, random_state=0).fit(blobs(20_000, 20, 8))
+    assert any(thread.name == "tallymeans" for thread in threading.enumerate())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_a_forked_child_can_fit(backend):
+    _fit_on_threads()
+    child = multiprocessing.get_context("fork").Process(target=_fit_on_threads, daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_many_threads_predict_with_one_model(tiny_blocks, model):
+    X, y = counts(2000, 30, 4)
+    model.fit(X, y)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda start: model.predict(X[start:]), range(32)))
+    for start, result in enumerate(results):
+        assert_array_equal(result, model.predict(X)[start:])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_ctrl_c_stops_at_the_next_block_and_changes_nothing(monkeypatch, tiny_blocks, model):
+    X, y = counts(20_000, 30, 4)
+    before = pickle.dumps(model.fit(X[:100, :5], y[:100]))
+    block, calls = DenseRows.block, []
+
+    def interrupt_the_third(self, span):
+        calls.append(span)
+        if len(calls) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return block(self, span)
+
+    monkeypatch.setattr(DenseRows, "block", interrupt_the_third)
+    with pytest.raises(KeyboardInterrupt), tallymeans.config_context(n_threads=1):
+        model.fit(X, y)
+    assert len(calls) == 3
+    assert pickle.dumps(model) == before
+
+
+def test_an_interrupt_calls_off_the_helpers():
+    interrupted, done = threading.Event(), []
+
+    def task(item):
+        if threading.current_thread() is threading.main_thread():
+            interrupted.set()
+            raise KeyboardInterrupt
+        interrupted.wait()
+        threading.Event().wait(0.001)
+        done.append(item)
+
+    with pytest.raises(KeyboardInterrupt), tallymeans.config_context(n_threads=3):
+        run_all(task, range(10_000))
+    assert len(done) < 5000
+
+
+def test_the_earliest_error_is_the_one_raised():
+    def task(item):
+        if item >= 5:
+            raise ValueError(f"item {item}.")
+
+    with pytest.raises(ValueError, match=r"item 5\."), tallymeans.config_context(n_threads=4):
+        run_all(task, range(100))
