@@ -54,6 +54,12 @@ def test_weight_zero_is_an_absent_row(backend, name, form):
 
 
 @pytest.mark.parametrize("name", BAYES)
+def test_weight_on_one_label_only(name):
+    X, y = counts(30, 4, 2)
+    assert getattr(tallymeans, name)().fit(X, y, sample_weight=y).predict(X).all()
+
+
+@pytest.mark.parametrize("name", BAYES)
 def test_a_merged_model_is_its_own(name):
     X, y = counts(60, 4, 3)
     part = getattr(tallymeans, name)().fit(X[:30], y[:30])

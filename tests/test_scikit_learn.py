@@ -29,7 +29,12 @@ def expected_failures(estimator):
         reason = "seeds at random; see test_weights_are_repeats"
         return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
     if isinstance(estimator, tallymeans.CategoricalNB):
-        return dict.fromkeys([], "")
+        checks = [
+            "check_classifiers_one_label_sample_weights",
+            "check_sample_weight_equivalence_on_dense_data",
+            "check_sample_weight_equivalence_on_sparse_data",
+        ]
+        return dict.fromkeys(checks, "feeds it fractions; see test_bayes_batches.py")
     return {}
 
 

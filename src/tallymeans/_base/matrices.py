@@ -63,7 +63,7 @@ def _converted(convert: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Ro
 
 def _sparse_rows(X: Any) -> SparseRows:
     indices, indptr = (
-        np.require(array, None if array.dtype in _INDEX_TYPES else np.int64, "CA")
+        np.require(array, array.dtype if array.dtype in _INDEX_TYPES else np.int64, ["C", "A"])
         for array in (X.indices, X.indptr)
     )
     n_rows, n_columns = X.shape
@@ -78,7 +78,7 @@ def _sparse_rows(X: Any) -> SparseRows:
         raise ValueError("X is a malformed CSR matrix: its indptr does not fit its cells.")
     rows = SparseRows(Sparse(X.data, indices, indptr, n_columns, int(np.diff(indptr).max())))
     faults = map_blocks(
-        rows, lambda block, _: kernels.csr.inspect(block), cost=5 + rows.cells_per_row / 2
+        rows, lambda _, span: kernels.csr.inspect(rows.block(span)), cost=5 + rows.cells_per_row / 2
     )
     if any(outside for outside, _ in faults):
         raise ValueError(

@@ -31,21 +31,16 @@ def require(valid: bool) -> None:
 
 
 def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
-    """Raise ValueError for the first cell that breaks a rule, or else for the largest."""
+    """Raise ValueError for a cell that breaks a rule, or else for the largest."""
     largest = (0.0, 0, 0)
     for span in cut(range(rows.n_rows), max(1, int(2**17 / (1 + rows.cells_per_row)))):
         in_row, column, values = cells(rows.scaled(None).block(span))
-        faults = [
-            (broken[0], rule.complaint)
-            for rule in rules
-            if len(broken := np.flatnonzero(rule.is_broken(values)))
-        ]
-        if faults:
-            cell, complaint = min(faults, key=lambda fault: fault[0])
-            raise ValueError(
-                f"{complaint}: row {span.start + in_row[cell]}, column {column[cell]} "
-                f"is {float(values[cell])}."
-            ) from None
+        for rule in rules:
+            for cell in np.flatnonzero(rule.is_broken(values))[:1]:
+                raise ValueError(
+                    f"{rule.complaint}: row {span.start + in_row[cell]}, column {column[cell]} "
+                    f"is {float(values[cell])}."
+                ) from None
         if len(values):
             cell = np.fmax(np.abs(values), 0).argmax()
             largest = max(largest, (abs(values[cell]), span.start + in_row[cell], column[cell]))

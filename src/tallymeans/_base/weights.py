@@ -23,9 +23,10 @@ def read_weights(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) 
         bad = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
         if len(bad) == 0:
             raise ValueError("The sum of sample_weight overflows float64. Rescale it.")
+        row = bad[0]
         raise ValueError(
-            f"sample_weight must be finite and not negative, but row {bad[0]} has {weights[bad[0]]}."
+            f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
         )
     if total == 0 and not may_be_zero:
         raise ValueError("sample_weight is zero for every row; at least one must be non-zero.")
-    return np.require(weights, requirements="CA")
+    return np.require(weights, requirements=["C", "A"])

@@ -1,4 +1,4 @@
-"""The block driver: it cuts the rows by the shape of the work, never by the thread count.
+"""The block driver. Wherever a cut could change a sum, it follows the shape of the work alone.
 
 Costs are rough nanoseconds a row on one core. They decide how the work is cut, and nothing else.
 """
@@ -7,15 +7,15 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from tallymeans._engine.config import is_compiled
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.config import is_compiled, thread_count
+from tallymeans._engine.rows import ConvertedRows, Rows, SparseRows
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import CHUNK_ROWS, Block, Floats, Labelled, Labels
 
 Result = TypeVar("Result")
 Tables = TypeVar("Tables")
 
-_SHORTEST_TASK = 150_000  # a shorter one does not repay waking a thread
+_SHORTEST_TASK = 80_000  # a shorter one does not repay waking a thread
 _LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
 _MOST_TASKS = 32
 _TWIN_SLOWDOWN = 60
@@ -48,9 +48,15 @@ def map_blocks(
     if rows.n_rows <= unit:
         whole = slice(0, rows.n_rows)
         return [task(rows.block(whole), whole)]
-    share = math.ceil(rows.n_rows / task_count(rows.n_rows * cost) / unit)
-    limit = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
-    spans = cut(range(rows.n_rows), min(share, limit) * unit)
+    longest = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
+    shortest = math.ceil(_SHORTEST_TASK / cost / unit)
+    n_units, spans, start = math.ceil(rows.n_rows / unit), [], 0
+    # Blocks shrink toward the end, so that threads finish together after few hand-overs.
+    n_parts = 1 if n_units < 2 * shortest else 2 * thread_count() - 1
+    while start < n_units:
+        stop = start + min(longest, max(shortest, (n_units - start) // n_parts))
+        spans.append(slice(start * unit, min(stop * unit, rows.n_rows)))
+        start = stop
     return run_all(lambda span: task(rows.block(span), span), spans)
 
 
@@ -97,12 +103,13 @@ class LabelledRows:
         """
         rows = self.rows
         stripes = stripes or [slice(0, rows.n_rows)]
-        # Each share of the labels scans them all, and would convert the rows anew.
         n_shares = 1
-        if len(stripes) == 1 and rows.block_limit >= rows.n_rows:
-            n_shares = min(task_count(rows.n_rows * cost), self.n_labels, 1 + int(cost / 8))
+        # Each share scans all the labels, so there is one to a thread. No sum depends on how many.
+        if len(stripes) == 1 and not isinstance(rows, ConvertedRows):
+            n_shares = task_count(rows.n_rows * cost)
+            n_shares = n_shares if n_shares == 1 else min(n_shares, thread_count())
         shares = cut(range(self.n_labels), math.ceil(self.n_labels / n_shares))
-        size = _longest_block(rows, cost / len(shares))
+        size = _longest_block(rows, cost)
 
         def advance(lane: tuple[int, slice, slice]) -> None:
             stripe, span, share = lane

@@ -19,12 +19,10 @@ def _checked_backend(name: str, source: str) -> str:
     return name
 
 
-_backend = ContextVar(
-    "backend",
-    default=_checked_backend(
-        os.environ.get("TALLYMEANS_BACKEND") or available_backends()[-1], "TALLYMEANS_BACKEND"
-    ),
+_DEFAULT_BACKEND = _checked_backend(
+    os.environ.get("TALLYMEANS_BACKEND") or available_backends()[-1], "TALLYMEANS_BACKEND"
 )
+_backend = ContextVar("backend", default=_DEFAULT_BACKEND)
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
 

@@ -19,6 +19,8 @@ CHUNK_ROWS = 64
 PANEL_SIZE = 16
 #: A CSR distance below this share of the centre's squared norm is summed cell by cell.
 CANCELLATION_LIMIT = 2.0**-50
+#: A cluster's sums are worn once this many times their size has been added and taken away.
+MOST_TRAFFIC = 1e4
 
 
 class Dense(NamedTuple):

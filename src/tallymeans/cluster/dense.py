@@ -5,23 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._base.values import require
 from tallymeans._engine.blocks import LabelledRows, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows
 from tallymeans._kernels.arguments import (
+    Array,
     CentreStyle,
     ClusterSums,
     Floats,
     Labels,
     Positions,
 )
-from tallymeans.cluster.codebook import Codebook, count_moves, styled
+from tallymeans.cluster.codebook import Codebook, count_moves
 from tallymeans.cluster.partition import Partition, Points, Step
 from tallymeans.cluster.plan import plan_search
-
-#: Sums are taken afresh once this many times their size has been added and taken away.
-_MOST_TRAFFIC = 1e4
 
 
 class DenseCodebook(Codebook):
@@ -30,7 +27,7 @@ class DenseCodebook(Codebook):
     def __init__(self, centres: Floats, bounded_rows: Rows | None = None) -> None:
         self.n_centres, self._bounded_rows = len(centres), bounded_rows
         self._search: Any = None
-        self._bounds = None
+        self._bounds: Array | None = None
         self.move_to(centres)
 
     @property
@@ -79,11 +76,10 @@ class DenseCodebook(Codebook):
         sums = ClusterSums(old, np.zeros_like(old), np.zeros((len(old), 4)))
         labelled = LabelledRows(rows, labels, len(old), weights)
         _move_rows(labelled, np.full_like(labels, -1), sums, rows.n_rows)
-        total = inherited + sums.ledger[:, 0]
-        means = np.divide(sums.offsets, np.where(total > 0, total, 1)[:, None], out=sums.offsets)
-        means += old
-        self.move_to(_publishable(means, old, style))
-        return _row_squares(self._centres - old), sums.ledger[:, 1]
+        new, reports = np.empty_like(old), np.empty((3, len(old)))
+        kernels.means.find_means(sums, inherited, old, style, new, reports)
+        self.move_to(new)
+        return reports[0], sums.ledger[:, 1]
 
     def as_rows(self) -> Rows:
         return DenseRows(self._centres)
@@ -125,12 +121,14 @@ class DensePartition(Partition):
         if self._is_new or n_moved:
             self._count(len(self.labels) if self._is_new else 2 * n_moved)
             self._is_new = False
-            if (worn := self._worn_clusters()).any():
-                # First about a member, then if that was an outlier about the mean.
-                self._recount(worn, np.nan)
-                if (worn := self._worn_clusters()).any():
-                    self._recount(worn, self._sums.anchors[worn] + self._mean_offsets[worn])
-                    self._worn_clusters()
+        if self._find_means():
+            # Count afresh about a member, and then if that was an outlier about the mean.
+            self._recount(self._reports[2] > 0, np.nan)
+            if self._find_means():
+                worn = self._reports[2] > 0
+                anchors, offsets, ledger = (table[worn] for table in self._sums)
+                self._recount(worn, anchors + offsets / ledger[:, :1])
+                self._find_means()
         return self._sums.ledger[:, 0]
 
     def _count(self, n_updates: int) -> None:
@@ -144,28 +142,18 @@ class DensePartition(Partition):
         self._counted[members] = -1
         self._count(int(np.count_nonzero(members)))
 
-    def _worn_clusters(self) -> Any:
-        """Work out the means and errors, and say which have lost too many digits."""
-        weight, spread, weight_traffic, spread_traffic = self._sums.ledger.T
-        self._mean_offsets = self._sums.offsets / np.where(weight > 0, weight, 1)[:, None]
-        self._scatter = spread - weight * _row_squares(self._mean_offsets)
-        return ~(
-            (weight_traffic <= _MOST_TRAFFIC * weight)
-            & (spread_traffic <= _MOST_TRAFFIC * self._scatter)
+    def _find_means(self) -> int:
+        """Work out the next centres, and count the clusters whose sums have lost digits."""
+        old = self.codebook.centres
+        self._means, self._reports = np.empty_like(old), np.empty((3, len(old)))
+        return kernels.means.find_means(
+            self._sums, None, old, self.points.style, self._means, self._reports
         )
 
     def _recentre(self) -> Step:
-        old, weights = self.codebook.centres, self._sums.ledger[:, 0].copy()
-        means = self._sums.anchors + self._mean_offsets
-        new = _publishable(means, old, self.points.style)
-        errors = (
-            self._scatter if new is means else self._scatter + weights * _row_squares(new - means)
-        )
-        require(bool(errors.sum() < np.inf))
-        step = Step(weights, _row_squares(new - old), errors)
-        if step.shifts.any():
-            self.codebook.move_to(new)
-        return step
+        if self._reports[0].any():
+            self.codebook.move_to(self._means)
+        return Step(self._sums.ledger[:, 0].copy(), self._reports[0], self._reports[1])
 
 
 def _move_rows(labelled: LabelledRows, previous: Labels, sums: ClusterSums, n_updates: int) -> None:
@@ -175,14 +163,3 @@ def _move_rows(labelled: LabelledRows, previous: Labels, sums: ClusterSums, n_up
         kernels.means.move_rows(block, owned, previous[span], sums)
 
     labelled.visit(add, cost=0.2 + n_updates / rows.n_rows * (10 + rows.n_columns / 3))
-
-
-def _publishable(means: Floats, old: Floats, style: CentreStyle) -> Floats:
-    if style.unit:
-        # Rows that cancel out have no direction.
-        means = np.where(_row_squares(means)[:, None] > 0, means, old)
-    return styled(means, style)
-
-
-def _row_squares(values: Floats) -> Floats:
-    return np.einsum("ij,ij->i", values, values)

@@ -130,7 +130,7 @@ class MiniBatchKMeans(BaseKMeans):
                 scale = 0.5 if points.style.unit else 1.0
                 attributes["inertia_"] = scale * mean_error * sampler.total_weight
         attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
-        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": copy.copy(random)}
+        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": _own(random)}
         self._publish(attributes | self._centre_attributes(centres, points))
         return self
 
@@ -141,10 +141,10 @@ class MiniBatchKMeans(BaseKMeans):
         if is_first:
             rows, attributes = self._read_first(X)
             self._check_size(rows)
-            random, dtype = check_random_state(self.random_state), rows.dtype
+            random, dtype = _own(check_random_state(self.random_state)), rows.dtype
         else:
             rows, attributes = self._read(X), self._column_attributes()
-            random, dtype = copy.deepcopy(self._random), self.cluster_centers_.dtype
+            random, dtype = _own(self._random), self.cluster_centers_.dtype
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=dtype == np.float32)
@@ -204,6 +204,11 @@ class MiniBatchKMeans(BaseKMeans):
             if step.shifts.sum() <= threshold or n_stalled >= patience:
                 break
         return n_steps, smoothed
+
+
+def _own(random: RandomState) -> RandomState:
+    """A copy to draw from or to keep, so that a model's generator moves only when it learns."""
+    return copy.deepcopy(random)
 
 
 class _Sampler:

@@ -1,4 +1,4 @@
-"""Rows divided among centres: the assign-and-tally step that Lloyd's iterations are written over."""
+"""Rows divided among centres: the assign-and-tally step under Lloyd's iterations."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple

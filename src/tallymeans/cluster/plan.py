@@ -28,8 +28,8 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         return SearchPlan(in_order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
     n_rows = bounded_rows.n_rows
     allowed = max(_LEAST_BOUNDS_BYTES, n_rows * d * bounded_rows.dtype.itemsize)
-    affordable = min(_MOST_GROUPS, min(allowed, _MOST_BOUNDS_BYTES) // (4 * n_rows))
-    group_size = _whole_panels(k / max(1, affordable))
+    affordable = min(allowed, _MOST_BOUNDS_BYTES) // (4 * n_rows)
+    group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, affordable)))
     order = _near_together(centres, in_order, group_size)
     return SearchPlan(order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
 

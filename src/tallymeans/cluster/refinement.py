@@ -52,7 +52,7 @@ class _Survey:
             near == np.arange(k)[:, None], np.inf, own / (own + theirs) * theirs * squares
         )
         # Rounded, so that ties fall alike on every backend.
-        costs, errors = (np.float32(values / best.inertia) for values in (costs, self.errors))
+        costs, errors = ((values / best.inertia).astype("f4") for values in (costs, self.errors))
         self.costs, self.gains = costs.min(axis=1).tolist(), errors.tolist()
         self.partners = near[np.arange(k), costs.argmin(axis=1)].tolist()
         self.failures = np.zeros((2, k))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from tallymeans._base.values import require
-from tallymeans._kernels.arguments import Floats, Positions
+from tallymeans._kernels.arguments import Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 from tallymeans.cluster.partition import Points, Step
 from tallymeans.cluster.seeding import random_rows
@@ -57,15 +57,15 @@ class Stream:
 
     def _move_light(self, batch: Points, ratio: float) -> None:
         weights = self.memory.weights
-        n_light = np.count_nonzero(weights < ratio * weights.max())
-        n_moved = int(min(n_light, batch.rows.n_rows // 2, len(weights) - 1))
+        n_light = int(np.count_nonzero(weights < ratio * weights.max()))
+        n_moved = min(n_light, batch.rows.n_rows // 2, len(weights) - 1)
         if n_moved:
             by_weight = np.argsort(weights, kind="stable")
             chosen = random_rows(batch.rows.n_rows, batch.weights, n_moved, self._random)
             self._place(by_weight[:n_moved], batch.rows.take(chosen).to_array(), batch)
             weights[by_weight[:n_moved]] = weights[by_weight[n_moved]]
 
-    def _move_useless(self, batch: Points, labels: Positions) -> None:
+    def _move_useless(self, batch: Points, labels: Labels) -> None:
         """Use light centres to split the worst clusters, where that promises more than it costs."""
         weights, errors, _ = self.memory
         light = np.flatnonzero(weights < _AUTO_LIGHT * weights.mean())

@@ -2,15 +2,16 @@
 
 cimport cython
 cimport numpy as cnp
-from arrays cimport doubles, floats, ints, scratch
-from bounds cimport Run, forget_bounds, loosen_bounds
+from arrays cimport doubles, ints, scratch
+from bounds cimport Run, Runs, open_runs, prepare_run
 from dense cimport Dense, RowReader, open_dense, open_reader
 from libc.math cimport expm1, fabs, frexp, ldexp, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy, memset
 from panels cimport GROW, HUGE_SCORE, PANEL, TINY, Panels
-from search_narrow cimport BATCH, Narrow, search_narrow
-from search_wide cimport Wide, search_wide, shift_row
+from search_narrow cimport BATCH, Narrow, open_narrow, search_narrow
+from search_wide cimport Wide, open_wide, search_wide
+from shift cimport shift_row
 from simd cimport *
 
 cnp.import_array()
@@ -28,29 +29,35 @@ cdef class Search:
     cdef Panels panels
     cdef list owner
     cdef double *centres
+    cdef float *single_origin
     cdef bint narrow, bounds_hold
     cdef Py_ssize_t run_rows
 
     def __cinit__(self, centres, plan):
         cdef Panels *p = &self.panels
         cdef Py_ssize_t slot, k = centres.shape[0], d = centres.shape[1]
+        cdef Py_ssize_t group_size = plan.group_size
         cdef const int32_t *order = ints(plan.order, k)
         self.owner = []
         self.narrow, self.run_rows = plan.narrow, plan.run_rows
         p.n_centres, p.n_columns, p.n_panels = k, d, round_up(k, PANEL) // PANEL
-        p.n_groups, p.panels_per_group = plan.n_groups, plan.group_size // PANEL
+        p.n_groups, p.panels_per_group = plan.n_groups, group_size // PANEL
         # An odd number of cache lines keeps rows from competing for the same cache sets.
         p.step = (round_up(d, 16) // 16 | 1) * 16
+        p.n_pairs = (d + 1) // 2
         self.allocate()
         for slot in range(k):
             p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
-            p.group_of[order[slot]] = slot // (p.panels_per_group * PANEL)
+            p.group_of[order[slot]] = slot // group_size
         for slot in range(k, p.n_panels * PANEL):
             p.bias[slot] = HUGE_SCORE
+        for slot in range(F32_LANES):
+            p.fresh_lanes[slot] = slot >= round_up(d, F32_LANES) - d
         # Half a unit in the last place for each rounding in a score, relative to the two norms.
-        # The narrow search starts its sums from the norms, which doubles what they can reach.
-        p.margin = expm1(((3.0 if self.narrow else 1.25) * d + 16) * 2.0 ** -24)
-        p.tag_mask = 2 ** int(min(plan.group_size, round_up(k, PANEL)) - 1).bit_length() - 1
+        # Products are added in two chains and norms in one a lane, but the narrow search has a
+        # single chain, which starts from the norms and so can reach twice their sum.
+        p.margin = expm1(((3.0 if self.narrow else 0.5 + 1.0 / F32_LANES) * d + 20) * 2.0 ** -24)
+        p.tag_mask = 2 ** int(min(group_size, round_up(k, PANEL)) - 1).bit_length() - 1
         p.tag_error = (p.tag_mask + 1) * 2.0 ** -22
         memcpy(self.centres, doubles(centres, k * d), k * d * sizeof(double))
         with nogil:
@@ -62,12 +69,13 @@ cdef class Search:
         self.centres = <double *>scratch(self.owner, (p.n_centres + 1) * d * sizeof(double))
         p.origin = self.centres + p.n_centres * d
         p.exact = <double *>scratch(self.owner, n_slots * d * sizeof(double))
-        p.filter = <float *>scratch(self.owner, n_slots * (d + p.step + 4) * sizeof(float))
-        p.rows = p.filter + n_slots * d
+        p.filter = <float *>scratch(self.owner, n_slots * (d + p.step + 5) * sizeof(float))
+        p.rows = p.filter + n_slots * 2 * p.n_pairs
         p.bias = p.rows + n_slots * p.step
         p.norms = p.bias + n_slots
         p.drift = p.norms + n_slots
         p.group_drift = p.drift + n_slots
+        self.single_origin = <float *>scratch(self.owner, d * sizeof(float))
         p.centre_in = <int32_t *>scratch(self.owner, 3 * n_slots * sizeof(int32_t))
         p.slot_of, p.group_of = p.centre_in + n_slots, p.centre_in + 2 * n_slots
 
@@ -81,7 +89,7 @@ cdef class Search:
             for centre in range(p.n_centres):
                 if memcmp(moved + centre * d, self.centres + centre * d, d * sizeof(double)):
                     self.move_centre(centre, moved + centre * d)
-                    out_of_frame |= not p.norms[p.slot_of[centre]] < ldexp(d, 2 * MAX_SPAN_EXPONENT)
+                    out_of_frame |= not p.norms[centre] < ldexp(d, 2 * MAX_SPAN_EXPONENT)
             self.bounds_hold = True
             if out_of_frame:
                 self.start_over()
@@ -109,8 +117,15 @@ cdef class Search:
             span = max(span, fabs(p.origin[j]) * 2.0 ** -500)
         frexp(span, &exponent)
         p.scale = ldexp(1, min(SPAN_EXPONENT - exponent, <int>MAX_SCALE_EXPONENT))
+        p.single_origin = self.single_origin if 2.0 ** -100 < p.scale < 2.0 ** 100 else NULL
         for j in range(d):
             p.origin[j] *= p.scale
+            self.single_origin[j] = <float>p.origin[j]
+            if not fabs(self.single_origin[j] - p.origin[j]) < ldexp(1, SPAN_EXPONENT - 12):
+                p.single_origin = NULL
+        if p.single_origin != NULL:
+            for j in range(d):
+                p.origin[j] = p.single_origin[j]
         for centre in range(p.n_centres):
             self.lay_out(centre)
         self.bounds_hold = False
@@ -154,88 +169,55 @@ cdef class Search:
     cdef void lay_out(self, Py_ssize_t centre) noexcept nogil:
         cdef Panels *p = &self.panels
         cdef Py_ssize_t j, d = p.n_columns, slot = p.slot_of[centre]
-        cdef Py_ssize_t corner = slot // PANEL * d * PANEL + slot % PANEL
         cdef const double *values = self.centres + centre * d
         cdef float *row = p.rows + centre * p.step
-        cdef double *exact = p.exact + corner
-        cdef float *filtered = p.filter + corner
-        cdef f32s norm = f32_all(0)
-        shift_row(p, values, row)
+        cdef double *exact = p.exact + slot // PANEL * d * PANEL + slot % PANEL
+        cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
+        p.norms[centre] = f32_sum(shift_row(p, values, <const char *>values, row, row).norm)
+        p.bias[slot] = (1 - p.margin) * p.norms[centre]
         for j in range(d):
-            exact[j * PANEL], filtered[j * PANEL] = values[j], -2 * row[j]
-        for j from 0 <= j < d by F32_LANES:
-            norm = f32_fma(f32_load(row + j), f32_load(row + j), norm)
-        p.norms[slot] = f32_sum(norm)
-        p.bias[slot] = (1 - p.margin) * p.norms[slot]
+            exact[j * PANEL] = values[j]
+        for j in range(p.n_pairs):
+            filtered[2 * j * PANEL], filtered[2 * j * PANEL + 1] = (
+                -2 * row[2 * j], -2 * row[2 * j + 1]
+            )
 
     def assign(self, source, labels, bounds):
         cdef list owner = []
         cdef Dense block
         cdef RowReader reader
-        cdef Run run
+        cdef Runs runs
         cdef Narrow narrow
         cdef Wide wide
         open_dense(&block, source)
         if block.n_columns != self.panels.n_columns:
             raise ValueError("The rows and the centres differ in width.")
         open_reader(&reader, &block, owner)
-        run.panels, run.reader, run.valid, run.capacity = &self.panels, &reader, True, self.run_rows
-        cdef Py_ssize_t rows_held = min(run.capacity, round_up(block.n_rows, BATCH))
-        cdef Py_ssize_t run_size = (1 + self.panels.n_groups) * run.capacity
-        cdef Py_ssize_t n_runs = round_up(block.n_rows, run.capacity) // run.capacity
-        cdef float *kept = floats(bounds, n_runs * run_size)
-        cdef bint remember = kept != NULL
-        if not remember:
-            kept = <float *>scratch(owner, run_size * sizeof(float))
-        cdef int32_t *all_labels = ints(labels, block.n_rows)
-        run.least = <float *>scratch(owner, (3 * rows_held + F32_LANES) * sizeof(float))
-        cdef int32_t *before = <int32_t *>run.least + rows_held
-        run.open_rows = before + rows_held
+        cdef Py_ssize_t rows_held = min(self.run_rows, round_up(block.n_rows, BATCH))
+        open_runs(&runs, &self.panels, &reader, self.run_rows, labels, bounds, owner)
+        runs.bounds_hold &= self.bounds_hold
         if self.narrow:
             open_narrow(&narrow, &self.panels, rows_held, owner)
         else:
-            open_wide(&wide, &self.panels, rows_held, owner)
+            open_wide(&wide, &self.panels, &block, rows_held, owner)
+        cdef int32_t *before = <int32_t *>scratch(owner, rows_held * sizeof(int32_t))
+        cdef Run *run
+        cdef Run *following
         cdef Py_ssize_t number, i, n_moved = 0
+        cdef bint valid = True
         with nogil:
-            for number in range(n_runs):
-                run.first_row = number * run.capacity
-                run.n_rows = min(run.capacity, block.n_rows - run.first_row)
-                run.labels = all_labels + run.first_row
-                run.upper = kept + (number * run_size if remember else 0)
-                run.lower = run.upper + run.capacity
+            following = prepare_run(&runs, 0)
+            for number in range(runs.count):
+                run, following = following, prepare_run(&runs, number + 1)
                 memcpy(before, run.labels, run.n_rows * sizeof(int32_t))
-                if remember and self.bounds_hold:
-                    loosen_bounds(&run)
-                else:
-                    forget_bounds(&run)
                 if self.narrow:
-                    search_narrow(&run, &narrow)
+                    search_narrow(run, &narrow)
                 else:
-                    search_wide(&run, &wide)
+                    search_wide(run, following, &wide)
+                valid &= run.valid
                 for i in range(run.n_rows):
                     n_moved += before[i] != run.labels[i]
-        return n_moved if run.valid else None
-
-
-cdef int open_narrow(Narrow *work, const Panels *panels, Py_ssize_t n_rows, list owner) except -1:
-    work.step = n_rows + 16
-    work.column = <double *>scratch(owner, work.step * (8 + 4 * panels.n_columns))
-    work.columns = <float *>(work.column + work.step)
-    return 0
-
-
-cdef int open_wide(Wide *work, const Panels *panels, Py_ssize_t n_rows, list owner) except -1:
-    cdef Py_ssize_t n_meetings = n_rows * panels.n_groups + F32_LANES
-    work.rows = <float *>scratch(owner, n_rows * panels.step * sizeof(float))
-    work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (5 * n_rows + 16 + 2 * n_meetings))
-    work.norms = <float *>(work.winner + n_rows)
-    work.scores = work.norms + n_rows
-    work.both_norms = work.scores + n_rows
-    work.reach = work.both_norms + n_rows
-    work.runner_up = work.reach + n_rows
-    work.group_met = <int32_t *>work.runner_up + n_meetings
-    work.listed = work.group_met + n_meetings
-    return 0
+        return n_moved if valid else None
 
 
 cdef double scaled_square(

@@ -2,6 +2,7 @@
 # `upper` is not below the distance to the row's own centre; lower[group] is not above the
 # distance to any other centre of that group. While upper < every lower, the label stands.
 
+from arrays cimport floats, ints, scratch
 from dense cimport RowReader, read_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
@@ -18,7 +19,34 @@ ctypedef struct Run:
     float *lower  # [group][row]
     float *least  # scratch: the smallest of a row's lower bounds
     int32_t *open_rows  # scratch: the rows whose label is in doubt
+    Py_ssize_t n_open
     bint valid
+
+# A block's runs. Each is prepared one ahead, so that its open rows can be prefetched.
+ctypedef struct Runs:
+    Run two[2]
+    Py_ssize_t count
+    int32_t *labels
+    float *bounds  # [run][upper, then each group's lower][row], or NULL if none are kept
+    bint bounds_hold
+
+
+cdef inline int open_runs(
+    Runs *runs, const Panels *panels, RowReader *reader, Py_ssize_t capacity,
+    object labels, object bounds, list owner,
+) except -1:
+    cdef Py_ssize_t i, n_rows = reader.block.n_rows, size = (1 + panels.n_groups) * capacity
+    cdef Run *run
+    runs.count = round_up(n_rows, capacity) // capacity
+    runs.labels, runs.bounds = ints(labels, n_rows), floats(bounds, runs.count * size)
+    runs.bounds_hold = runs.bounds != NULL
+    for i in range(min(runs.count, <Py_ssize_t>2)):
+        run = &runs.two[i]
+        run.panels, run.reader, run.capacity = panels, reader, capacity
+        run.least = <float *>scratch(owner, 4 * (2 * capacity + 16 + (runs.bounds == NULL) * size))
+        run.open_rows = <int32_t *>run.least + capacity
+        run.upper = run.least + 2 * capacity + 16
+    return 0
 
 
 cdef inline void forget_bounds(Run *run) noexcept nogil:
@@ -60,6 +88,25 @@ cdef inline Py_ssize_t list_at_most(
     while count and listed[count - 1] >= n:
         count -= 1
     return count
+
+
+cdef inline Run *prepare_run(Runs *runs, Py_ssize_t number) noexcept nogil:
+    """Bring a run's bounds up to date and list its open rows. Past the last run, NULL."""
+    if number == runs.count:
+        return NULL
+    cdef Run *run = &runs.two[number % 2]
+    run.first_row, run.valid = number * run.capacity, True
+    run.n_rows = min(run.capacity, run.reader.block.n_rows - run.first_row)
+    run.labels = runs.labels + run.first_row
+    if runs.bounds != NULL:
+        run.upper = runs.bounds + (1 + run.panels.n_groups) * run.first_row
+    run.lower = run.upper + run.capacity
+    if runs.bounds_hold:
+        loosen_bounds(run)
+    else:
+        forget_bounds(run)
+    run.n_open = list_at_most(run.least, run.upper, run.n_rows, run.open_rows)
+    return run
 
 
 cdef inline void settle_row(Run *run, Py_ssize_t i) noexcept nogil:

@@ -106,10 +106,10 @@ cdef inline void load_columns(
 
 
 cdef inline void prefetch_row(const Dense *block, Py_ssize_t row) noexcept nogil:
-    """Ask for the start of a row; the processor's own prefetcher takes it from there."""
+    """Ask for a row, or for the first page of a long one."""
     cdef Py_ssize_t line
     if block.column_stride == block.item_size:
-        for line in range(min(block.n_columns * block.item_size // CACHE_LINE + 1, 8)):
+        for line in range(min(block.n_columns * block.item_size // CACHE_LINE + 1, 64)):
             prefetch(block.data + row * block.row_stride + line * CACHE_LINE)
 
 

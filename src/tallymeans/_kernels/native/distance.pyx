@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from arrays cimport doubles, ints
-from dense cimport Dense, RowReader, load_columns, open_dense, open_reader, read_row
+from dense cimport Dense, RowReader, load_columns, open_dense, open_reader, prefetch_row, read_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from simd cimport *
@@ -69,7 +69,7 @@ def try_centres(source, table, weights, closest, errors):
     cdef double *totals = doubles(errors, round_up(block.n_rows, chunk) // chunk * (k - 1))
     cdef f64s nearest[TILE_VECTORS]
     cdef f64s weight[TILE_VECTORS]
-    cdef f64s total
+    cdef f64s total, tried
     cdef double *chunk_totals
     open_tile(&tile, &block, k, owner)
     with nogil:
@@ -90,11 +90,8 @@ def try_centres(source, table, weights, closest, errors):
             for trial in range(1, k):
                 total = f64_all(0)
                 for v in range(TILE_VECTORS):
-                    total = f64_fma(
-                        weight[v],
-                        f64_min(f64_load(tile.sums + trial * TILE_ROWS + v * F64_LANES), nearest[v]),
-                        total,
-                    )
+                    tried = f64_load(tile.sums + trial * TILE_ROWS + v * F64_LANES)
+                    total = f64_fma(weight[v], f64_min(tried, nearest[v]), total)
                 chunk_totals[trial - 1] += f64_sum(total)
 
 
@@ -103,7 +100,7 @@ def to_own(source, centres, labels, out):
     cdef Dense block
     cdef RowReader readers[F64_LANES]
     open_dense(&block, source)
-    cdef Py_ssize_t first, i, j, row, d = block.n_columns
+    cdef Py_ssize_t first, i, j, row, d = block.n_columns, lead = 1 + 1024 // d
     cdef const double *table = doubles(centres, len(centres) * d)
     cdef const int32_t *own = ints(labels, block.n_rows)
     cdef double *squares = doubles(out, block.n_rows)
@@ -118,6 +115,7 @@ def to_own(source, centres, labels, out):
         for first from 0 <= first < block.n_rows by F64_LANES:
             for i in range(F64_LANES):
                 row = min(first + i, block.n_rows - 1)
+                prefetch_row(&block, row + lead)
                 rows[i], own_centres[i] = read_row(&readers[i], row), table + own[row] * d
             total = f64_all(0)
             # Transposed, each lane adds one row's columns in order, as the deciding distance does.
@@ -134,12 +132,12 @@ def to_own(source, centres, labels, out):
 
 
 def keep_smallest(squares, indices, smallest):
-    cdef Py_ssize_t row, centre, n_rows = len(squares), k = squares.shape[1], n = indices.shape[1]
+    cdef Py_ssize_t _row, centre, n_rows = len(squares), k = squares.shape[1], n = indices.shape[1]
     cdef const double *values = doubles(squares, n_rows * k)
     cdef int32_t *kept = ints(indices, n_rows * n)
     cdef double *kept_values = doubles(smallest, n_rows * n)
     with nogil:
-        for row in range(n_rows):
+        for _row in range(n_rows):
             # A heap with the worst on top, which is then taken apart from the back.
             for centre in range(n):
                 kept[centre], kept_values[centre] = k + n - centre, INFINITY

@@ -25,6 +25,8 @@ c_args = [
   '-fno-math-errno',
   '-fno-trapping-math',
   '-fno-strict-aliasing',
+  # Packing neighbouring scalars into vectors only costs time in these loops.
+  '-fno-tree-slp-vectorize',
   # Tile sizes are passed as arguments; they reach registers only if the call is inlined.
   '-DCYTHON_INLINE=inline __attribute__((always_inline))',
   '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
@@ -33,6 +35,12 @@ numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
 c_args += ['-isystem', numpy_include]
+# GCC cannot see that a struct is filled whenever its opener succeeds.
+c_args += meson.get_compiler('c').get_supported_arguments('-Wno-maybe-uninitialized')
+if meson.get_compiler('c').get_id() == 'gcc'
+  # Sums stay in registers only if the loops over them are unrolled.
+  c_args += '--param=max-completely-peeled-insns=1000'
+endif
 
 package = 'tallymeans/_kernels/native'
 py.install_sources('__init__.py', 'cpu.pyi', subdir: package)

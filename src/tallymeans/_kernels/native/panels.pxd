@@ -24,22 +24,25 @@ cdef enum:
     PANEL = 16  # centres stored side by side
     EXACT_VECTORS = PANEL // F64_LANES
 
-# Centres sit in slots, near ones together; consecutive panels of slots form a group.
+# Centres sit in slots, near ones together; consecutive slots form a group.
 ctypedef struct Panels:
     Py_ssize_t n_centres, n_columns, n_panels, n_groups, panels_per_group
+    Py_ssize_t n_pairs  # of columns; an odd one out is paired with zero
     Py_ssize_t step  # between float32 rows
     int32_t *centre_in  # [slot]
     int32_t *slot_of  # [centre]
     int32_t *group_of  # [centre]
     double *exact  # [panel][column][slot]: c
-    float *filter  # [panel][column][slot]: -2 c'
+    float *filter  # [panel][pair of columns][slot][2]: -2 c'
     float *rows  # [centre][column]: c'
     float *bias  # [slot]: (1 - margin) |c'|^2
-    float *norms  # [slot]: |c'|^2
+    float *norms  # [centre]: |c'|^2
     float *drift  # [centre]: how far it moved since the bounds were last updated
     float *group_drift  # [group]: the most that any of its centres moved
     double *origin  # [column], already times scale
+    float *single_origin  # the same, or NULL if float32 cannot hold it and the scale
     double scale
+    float fresh_lanes[F32_LANES]  # 1 where a row's last vector does not overlap the one before
     float margin
     int32_t tag_mask  # the last bits of a score, which name a slot within its group
     float tag_error

@@ -1,10 +1,11 @@
 # The search for few columns and few centres: one group, so one lower bound a row (Hamerly).
 # The rows in doubt are packed across the lanes and meet every centre.
 
-from bounds cimport Run, list_at_most, settle_row
+from arrays cimport scratch
+from bounds cimport Run, settle_row
 from dense cimport Dense
 from libc.stdint cimport int32_t
-from panels cimport HUGE_NORM, HUGE_SCORE, PANEL, Panels, lower_bound, upper_bound
+from panels cimport HUGE_NORM, HUGE_SCORE, Panels, lower_bound, upper_bound
 from simd cimport *
 
 cdef enum:
@@ -13,13 +14,22 @@ cdef enum:
 
 ctypedef struct Narrow:
     double *column  # [row]
-    float *columns  # [column][row], `step` apart
+    float *columns  # [column][row], `step` apart: -2 x'
     Py_ssize_t step
+
+
+cdef inline int open_narrow(
+    Narrow *work, const Panels *panels, Py_ssize_t n_rows, list owner
+) except -1:
+    work.step = n_rows + 16
+    work.column = <double *>scratch(owner, work.step * (8 + 4 * panels.n_columns))
+    work.columns = <float *>(work.column + work.step)
+    return 0
 
 
 cdef inline void search_narrow(Run *run, Narrow *work) noexcept nogil:
     cdef Py_ssize_t first, d = run.panels.n_columns
-    cdef Py_ssize_t count = list_at_most(run.least, run.upper, run.n_rows, run.open_rows)
+    cdef Py_ssize_t count = run.n_open
     pack_columns(run, work, count)
     for first from 0 <= first < count by BATCH:
         # With the column count a constant, the rows stay in registers.
@@ -34,7 +44,7 @@ cdef inline void search_narrow(Run *run, Narrow *work) noexcept nogil:
 cdef inline void pack_columns(Run *run, Narrow *work, Py_ssize_t count) noexcept nogil:
     cdef const Dense *block = run.reader.block
     cdef const char *corner = block.data + run.first_row * block.row_stride
-    cdef f64s scale = f64_all(run.panels.scale), origin
+    cdef f64s scale = f64_all(-2 * run.panels.scale), origin
     cdef Py_ssize_t i, j
     for j in range(block.n_columns):
         block.convert(
@@ -43,7 +53,7 @@ cdef inline void pack_columns(Run *run, Narrow *work, Py_ssize_t count) noexcept
         if block.factors != NULL:
             for i in range(count):
                 work.column[i] *= block.factors[run.first_row + run.open_rows[i]]
-        origin = f64_all(-run.panels.origin[j])
+        origin = f64_all(2 * run.panels.origin[j])
         for i from 0 <= i < count by F64_LANES:
             f64_store_as_f32(
                 work.columns + j * work.step + i, f64_fma(f64_load(work.column + i), scale, origin)
@@ -69,15 +79,16 @@ cdef inline void search_batch(
         for j in range(d):
             x = f32_load(columns + j * step + v * F32_LANES)
             norms[v] = f32_fma(x, x, norms[v])
+        norms[v] = norms[v] * f32_all(0.25)
         own_part[v] = norms[v] * f32_all(1 - panels.margin)
     for slot in range(panels.n_centres):
-        centre = panels.filter + <size_t>slot // PANEL * d * PANEL + <size_t>slot % PANEL
+        centre = panels.rows + slot * panels.step
         for v in range(BATCH_VECTORS):
             scores[v] = own_part[v] + f32_all(panels.bias[slot])
         for j in range(d):
             for v in range(BATCH_VECTORS):
                 x = f32_load(columns + j * step + v * F32_LANES)
-                scores[v] = f32_fma(x, f32_all(centre[j * PANEL]), scores[v])
+                scores[v] = f32_fma(x, f32_all(centre[j]), scores[v])
         for v in range(BATCH_VECTORS):
             x = f32_tag(scores[v], tag_mask, i32_all(slot))
             second[v] = f32_min(second[v], f32_max(best[v], x))

@@ -1,31 +1,18 @@
 # The search for many columns or many centres: one lower bound a group (Yinyang).
 # Each group meets only the rows that it might win, with its centres across the lanes.
 
-cimport numpy as cnp
+from arrays cimport scratch
 from bounds cimport Run, list_at_most, settle_row
-from convert cimport widen_vector
-from dense cimport Dense, has_packed_rows, prefetch_row, read_row
+from dense cimport Dense
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t
 from panels cimport HUGE_NORM, HUGE_SCORE, PANEL, Panels, lower_bound, upper_bound
+from products cimport PANEL_VECTORS, score_panel
+from shift cimport Shifted, list_lines, load_rows, open_shifted
 from simd cimport *
 
-cdef enum:
-    PANEL_VECTORS = PANEL // F32_LANES
-    HALF_BATCH = F32_LANES // 2  # rows in registers at once: eight sums on any instruction set
-    PREFETCH_ROWS = 4
-
-ctypedef fused packed:
-    uint8_t
-    float
-    double
-
 ctypedef struct Wide:
-    float *rows  # [row][column]: x'
-    float *norms  # [row]: |x'|^2
-    float *scores  # [row]
-    float *both_norms  # [row]
+    Shifted shifted
     float *reach  # [row]: a group at most this far away must be searched
     int32_t *listed
     # A meeting of a row and a group gives the group's best score and its runner-up's bound.
@@ -35,13 +22,24 @@ ctypedef struct Wide:
     Py_ssize_t n_meetings
 
 
-cdef inline void search_wide(Run *run, Wide *work) noexcept nogil:
-    cdef Py_ssize_t group, first, count
-    cdef Py_ssize_t n_open = list_at_most(run.least, run.upper, run.n_rows, run.open_rows)
-    if n_open == 0:
+cdef inline int open_wide(
+    Wide *work, const Panels *panels, const Dense *block, Py_ssize_t n_rows, list owner
+) except -1:
+    cdef Py_ssize_t n_meetings = n_rows * panels.n_groups + F32_LANES
+    open_shifted(&work.shifted, panels, block, n_rows, owner)
+    work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (2 * n_rows + 16 + 2 * n_meetings))
+    work.reach = <float *>(work.winner + n_rows)
+    work.runner_up = work.reach + n_rows
+    work.group_met = <int32_t *>work.runner_up + n_meetings
+    work.listed = work.group_met + n_meetings
+    return 0
+
+
+cdef inline void search_wide(Run *run, const Run *following, Wide *work) noexcept nogil:
+    if run.n_open == 0:
         return
-    load_rows(run, work, n_open)
-    n_open = tighten(run, work, n_open)
+    cdef Py_ssize_t group, first, count, n_open = tighten(run, work)
+    list_lines(&work.shifted, following)
     work.n_meetings = 0
     for group in range(run.panels.n_groups):
         count = list_at_most(run.lower + group * run.capacity, work.reach, run.n_rows, work.listed)
@@ -51,121 +49,47 @@ cdef inline void search_wide(Run *run, Wide *work) noexcept nogil:
     settle_close_calls(run, work)
 
 
-cdef inline void shift_row(const Panels *panels, const packed *values, float *out) noexcept nogil:
-    cdef Py_ssize_t j, d = panels.n_columns
-    cdef const double *origin = panels.origin
-    cdef f64s scale = f64_all(panels.scale)
-    if d < F64_LANES:
-        for j in range(d):
-            out[j] = <float>(values[j] * panels.scale - origin[j])
-        return
-    for j from 0 <= j < d - F64_LANES by F64_LANES:
-        f64_store_as_f32(out + j, f64_fma(widen_vector(values + j), scale, -f64_load(origin + j)))
-    j = d - F64_LANES
-    f64_store_as_f32(out + j, f64_fma(widen_vector(values + j), scale, -f64_load(origin + j)))
-
-
-cdef inline void load_rows(Run *run, Wide *work, Py_ssize_t n_open) noexcept nogil:
-    cdef const Dense *block = run.reader.block
-    cdef bint singles = block.factors == NULL and has_packed_rows(block, cnp.NPY_FLOAT32)
-    cdef bint octets = block.factors == NULL and has_packed_rows(block, cnp.NPY_UINT8)
-    cdef Py_ssize_t position, row
-    cdef float *out
-    for position in range(n_open):
-        if position + PREFETCH_ROWS < n_open:
-            prefetch_row(block, run.first_row + run.open_rows[position + PREFETCH_ROWS])
-        row = run.first_row + run.open_rows[position]
-        out = work.rows + run.open_rows[position] * run.panels.step
-        if singles:
-            shift_row(run.panels, <const float *>(block.data + row * block.row_stride), out)
-        elif octets:
-            shift_row(run.panels, <const uint8_t *>(block.data + row * block.row_stride), out)
-        else:
-            shift_row(run.panels, read_row(run.reader, row), out)
-
-
-cdef inline Py_ssize_t tighten(Run *run, Wide *work, Py_ssize_t n_open) noexcept nogil:
-    """Measure each open row against its own centre, and keep open those still in doubt."""
+cdef inline Py_ssize_t tighten(Run *run, Wide *work) noexcept nogil:
+    """Load each open row and measure it against its own centre; keep open those still in doubt."""
     cdef const Panels *panels = run.panels
-    cdef Py_ssize_t position, i, j, kept = 0
-    cdef const float *row
-    cdef const float *centre
-    cdef f32s x, gap, norm, square
-    for i in range(round_up(run.n_rows, F32_LANES)):
-        work.scores[i] = INFINITY
-        work.reach[i] = -INFINITY
-    for position in range(n_open):
-        i = run.open_rows[position]
-        row, centre = work.rows + i * panels.step, panels.rows + run.labels[i] * panels.step
-        norm = square = f32_all(0)
-        for j from 0 <= j < panels.n_columns by F32_LANES:
-            x = f32_load(row + j)
-            gap = x - f32_load(centre + j)
-            norm, square = f32_fma(x, x, norm), f32_fma(gap, gap, square)
-        work.norms[i] = f32_sum(norm)
-        if work.norms[i] <= HUGE_NORM:
-            work.scores[i] = f32_sum(square)
-            work.both_norms[i] = work.norms[i] + panels.norms[panels.slot_of[run.labels[i]]]
-            run.open_rows[kept] = i
-            kept += 1
-        else:
-            run.upper[i] = INFINITY
-            settle_row(run, i)
-    tighten_uppers(run, work)
-    n_open, kept = kept, 0
-    for position in range(n_open):
-        i = run.open_rows[position]
-        run.open_rows[kept] = i
-        kept += run.least[i] <= run.upper[i]
-    for position in range(kept):
-        i = run.open_rows[position]
-        work.reach[i] = run.upper[i]
-        work.winner[i] = 0x7fffffffffffffff
-        # The row's own group always takes part, so the winner is among those met.
-        run.lower[panels.group_of[run.labels[i]] * run.capacity + i] = 0
-    return kept
-
-
-cdef inline void tighten_uppers(Run *run, Wide *work) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef f32s bound
+    cdef int32_t *open_rows = run.open_rows
+    cdef const int32_t *labels = run.labels
+    cdef const int32_t *group_of = panels.group_of
+    cdef const float *least = run.least
+    cdef float *upper = run.upper
+    cdef float *lower = run.lower
+    cdef float *reach = work.reach
+    cdef float *kept_norms = work.shifted.norms
+    cdef int64_t *winner = work.winner
+    cdef f32s norms[F32_LANES]
+    cdef f32s squares[F32_LANES]
+    cdef float row_norms[F32_LANES]
+    cdef float centre_norms[F32_LANES]
+    cdef float uppers[F32_LANES]
+    cdef Py_ssize_t first, lane, count, i, kept = 0, n_open = run.n_open, capacity = run.capacity
+    cdef f32s norm
     for i from 0 <= i < run.n_rows by F32_LANES:
-        bound = upper_bound(run.panels, f32_load(work.scores + i), f32_load(work.both_norms + i))
-        f32_store(run.upper + i, f32_min(f32_load(run.upper + i), bound))
-
-
-cdef inline void score_panel(
-    const Panels *panels, const Wide *work, const int32_t *rows, Py_ssize_t panel,
-    Py_ssize_t place, f32s *best, f32s *second,
-) noexcept nogil:
-    """Fold the group's panel number `place` into each row's two best scores, lane by lane."""
-    cdef const float *centres = panels.filter + panel * panels.n_columns * PANEL
-    cdef const float *x[HALF_BATCH]
-    cdef f32s sums[HALF_BATCH][PANEL_VECTORS]
-    cdef f32s score, own_part
-    cdef Py_ssize_t j
-    cdef int r, v
-    for r in range(HALF_BATCH):
-        x[r] = work.rows + rows[r] * panels.step
-        for v in range(PANEL_VECTORS):
-            sums[r][v] = f32_all(0)
-    for j in range(panels.n_columns):
-        for r in range(HALF_BATCH):
-            for v in range(PANEL_VECTORS):
-                sums[r][v] = f32_fma(
-                    f32_all(x[r][j]), f32_load(centres + j * PANEL + v * F32_LANES), sums[r][v]
-                )
-    for r in range(HALF_BATCH):
-        own_part = f32_all(work.norms[rows[r]])
-        for v in range(PANEL_VECTORS):
-            score = sums[r][v] + f32_load(panels.bias + panel * PANEL + v * F32_LANES)
-            score = f32_fma(own_part, f32_all(1 - panels.margin), score)
-            score = f32_tag(score, panels.tag_mask, i32_from(place * PANEL + v * F32_LANES))
-            if place == 0 and v == 0:
-                best[r], second[r] = score, f32_all(HUGE_SCORE)
+        f32_store(reach + i, f32_all(-INFINITY))
+    for first from 0 <= first < n_open by F32_LANES:
+        count = min(n_open - first, <Py_ssize_t>F32_LANES)
+        load_rows(run, &work.shifted, first, count, norms, squares, centre_norms)
+        norm = f32_sums(norms)
+        f32_store(row_norms, norm)
+        f32_store(uppers, upper_bound(panels, f32_sums(squares), norm + f32_load(centre_norms)))
+        for lane in range(count):
+            i = open_rows[first + lane]
+            if row_norms[lane] <= HUGE_NORM:
+                kept_norms[i], upper[i], open_rows[kept] = row_norms[lane], uppers[lane], i
+                kept += least[i] <= uppers[lane]
             else:
-                second[r] = f32_min(second[r], f32_max(best[r], score))
-                best[r] = f32_min(best[r], score)
+                upper[i] = INFINITY
+                settle_row(run, i)
+    for lane in range(kept):
+        i = open_rows[lane]
+        reach[i], winner[i] = upper[i], 0x7fffffffffffffff
+        # The row's own group always takes part, so the winner is among those met.
+        lower[group_of[labels[i]] * capacity + i] = 0
+    return kept
 
 
 cdef inline void fold_lanes(f32s *best, f32s *second) noexcept nogil:
@@ -173,7 +97,7 @@ cdef inline void fold_lanes(f32s *best, f32s *second) noexcept nogil:
     cdef f32s even, odd, lesser_second
     cdef int i, level
     for level in range(lowest_bit(F32_LANES)):
-        for i in range(HALF_BATCH >> level):
+        for i in range(F64_LANES >> level):
             even = f32_evens(best[2 * i], best[2 * i + 1])
             odd = f32_odds(best[2 * i], best[2 * i + 1])
             lesser_second = f32_min(
@@ -190,23 +114,29 @@ cdef inline void meet(
     cdef const Panels *panels = run.panels
     cdef f32s best[F32_LANES]
     cdef f32s second[F32_LANES]
+    cdef f32s scores[PANEL]
+    cdef f32s score
     cdef int32_t score_bits[F32_LANES]
     cdef float bounds[F32_LANES]
     cdef float *lower = run.lower + group * run.capacity
     cdef int64_t *winner = work.winner
-    cdef Py_ssize_t i, place, half, meeting = work.n_meetings
+    cdef Py_ssize_t i, v, row, place, meeting = work.n_meetings
     cdef Py_ssize_t first_panel = group * panels.panels_per_group
-    for i in range(count, F32_LANES):
-        rows[i] = rows[0]
-    for half from 0 <= half < F32_LANES by HALF_BATCH:
-        if half >= count:
-            for i in range(HALF_BATCH):
-                best[half + i] = second[half + i] = f32_all(0)
-            break
-        for place in range(min(panels.panels_per_group, panels.n_panels - first_panel)):
-            score_panel(
-                panels, work, rows + half, first_panel + place, place, best + half, second + half
-            )
+    for i in range(count * PANEL_VECTORS, PANEL):
+        scores[i] = f32_all(0)
+    for place in range(min(panels.panels_per_group, panels.n_panels - first_panel)):
+        score_panel(panels, &work.shifted, rows, count, first_panel + place, scores)
+        for i in range(F32_LANES):
+            for v in range(PANEL_VECTORS):
+                score = f32_tag(
+                    scores[i * PANEL_VECTORS + v], panels.tag_mask,
+                    i32_from(place * PANEL + v * F32_LANES),
+                )
+                if place == 0 and v == 0:
+                    best[i], second[i] = score, f32_all(HUGE_SCORE)
+                else:
+                    second[i] = f32_min(second[i], f32_max(best[i], score))
+                    best[i] = f32_min(best[i], score)
     fold_lanes(best, second)
     i32_store(score_bits, f32_bits(best[0], -1))
     f32_store(bounds, lower_bound(panels, best[0]))
@@ -215,25 +145,32 @@ cdef inline void meet(
     work.n_meetings += count
     # Positive floats order as their bits do. Two negative scores make a close call anyway.
     for i in range(count):
-        lower[rows[i]] = bounds[i]
-        winner[rows[i]] = min(winner[rows[i]], <int64_t>score_bits[i] * (1LL << 32) + meeting + i)
+        row = rows[i]
+        lower[row] = bounds[i]
+        winner[row] = min(winner[row], <int64_t>score_bits[i] * (1LL << 32) + meeting + i)
 
 
 cdef inline void crown_winners(Run *run, Wide *work, Py_ssize_t n_open) noexcept nogil:
     cdef const Panels *panels = run.panels
-    cdef Py_ssize_t position, i, meeting, group, slot
-    cdef int32_t score_bits
-    for position in range(n_open):
-        i = run.open_rows[position]
-        score_bits, meeting = <int32_t>(work.winner[i] >> 32), <int32_t>work.winner[i]
-        group = work.group_met[meeting]
-        slot = group * panels.panels_per_group * PANEL + (score_bits & panels.tag_mask)
-        run.labels[i] = panels.centre_in[slot]
-        run.lower[group * run.capacity + i] = work.runner_up[meeting]
-        run.upper[i] = INFINITY
-        memcpy(work.scores + i, &score_bits, sizeof(float))
-        work.both_norms[i] = work.norms[i] + panels.norms[slot]
-    tighten_uppers(run, work)
+    cdef int32_t score_bits[F32_LANES]
+    cdef float values[F32_LANES]
+    cdef Py_ssize_t first, lane, count, i, meeting, group
+    cdef Py_ssize_t group_size = panels.panels_per_group * PANEL
+    cdef int32_t label
+    f32_store(values, f32_all(0))
+    i32_store(score_bits, i32_all(0))
+    for first from 0 <= first < n_open by F32_LANES:
+        count = min(n_open - first, <Py_ssize_t>F32_LANES)
+        for lane in range(count):
+            i = run.open_rows[first + lane]
+            score_bits[lane], meeting = <int32_t>(work.winner[i] >> 32), <int32_t>work.winner[i]
+            group = work.group_met[meeting]
+            label = panels.centre_in[group * group_size + (score_bits[lane] & panels.tag_mask)]
+            run.labels[i], run.lower[group * run.capacity + i] = label, work.runner_up[meeting]
+            values[lane] = work.shifted.norms[i] + panels.norms[label]
+        f32_store(values, upper_bound(panels, f32_load(<float *>score_bits), f32_load(values)))
+        for lane in range(count):
+            run.upper[run.open_rows[first + lane]] = values[lane]
 
 
 cdef inline void settle_close_calls(Run *run, Wide *work) noexcept nogil:

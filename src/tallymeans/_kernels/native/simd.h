@@ -63,6 +63,11 @@ PRIMITIVE void i32_store(int32_t *p, i32s v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE f32s f32_all(float x) { return x - (f32s){0}; }
 PRIMITIVE f64s f64_all(double x) { return x - (f64s){0}; }
 PRIMITIVE i32s i32_all(int32_t x) { return x - (i32s){0}; }
+PRIMITIVE f32s f32_all_pairs(const float *p) {
+    int64_t pair;
+    memcpy(&pair, p, sizeof pair);
+    return (f32s)(pair - (i64s){0});
+}
 PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 PRIMITIVE i32s i32_from(int32_t first) {
@@ -74,6 +79,29 @@ PRIMITIVE void f64_store_as_f32(float *p, f64s v) {
     half_f32s narrow = __builtin_convertvector(v, half_f32s);
     memcpy(p, &narrow, sizeof narrow);
 }
+
+/* Conversions that the compiler does not find by itself. */
+#if defined(__AVX512F__)
+PRIMITIVE f32s f32_join(f64s low, f64s high) {
+    return _mm512_insertf32x8(
+        _mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+}
+PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
+}
+#elif defined(__AVX2__)
+PRIMITIVE f32s f32_join(f64s low, f64s high) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
+PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
+}
+#else
+PRIMITIVE f32s f32_join(f64s low, f64s high) { return (f32s){low[0], low[1], high[0], high[1]}; }
+PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
+    return __builtin_convertvector((i32s){p[0], p[1], p[2], p[3]}, f32s);
+}
+#endif
 
 /* Arithmetic. fma is fused where the processor can; min and max promise nothing for NaN. */
 #if defined(__aarch64__)

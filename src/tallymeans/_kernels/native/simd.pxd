@@ -20,12 +20,15 @@ cdef extern from "simd.h" nogil:
     f64s f64_load_first(const double *p, int n)
     f64s f64_load_f32(const float *p)
     f64s f64_load_u8(const uint8_t *p)
+    f32s f32_load_u8(const uint8_t *p)
+    f32s f32_join(f64s low, f64s high)
     void f32_store(float *p, f32s v)
     void f64_store(double *p, f64s v)
     void i32_store(int32_t *p, i32s v)
     void f64_store_first(double *p, f64s v, int n)
     void f64_store_as_f32(float *p, f64s v)
     f32s f32_all(float x)
+    f32s f32_all_pairs(const float *p)
     f64s f64_all(double x)
     i32s i32_all(int32_t x)
     i32s i32_from(int32_t first)
@@ -76,6 +79,18 @@ cdef inline void f64_store_up_to(double *p, f64s v, Py_ssize_t n) noexcept nogil
         f64_store(p, v)
     else:
         f64_store_first(p, v, n)
+
+
+cdef inline f32s f32_sums(f32s *vectors) noexcept nogil:
+    """Lane i gets the sum of vectors[i], of which there are F32_LANES. They are overwritten."""
+    cdef int i, level
+    for level in range(lowest_bit(F32_LANES)):
+        for i in range(F64_LANES >> level):
+            vectors[i] = (
+                f32_evens(vectors[2 * i], vectors[2 * i + 1])
+                + f32_odds(vectors[2 * i], vectors[2 * i + 1])
+            )
+    return vectors[0]
 
 
 cdef inline void f64_transpose(f64s *square) noexcept nogil:

@@ -2,8 +2,16 @@
 
 import numpy as np
 
-from tallymeans._kernels.arguments import ClusterSums, Dense, Labelled, Labels
-from tallymeans._kernels.python.reading import dense_values, is_owned, row_weights
+from tallymeans._kernels.arguments import (
+    MOST_TRAFFIC,
+    CentreStyle,
+    ClusterSums,
+    Dense,
+    Floats,
+    Labelled,
+    Labels,
+)
+from tallymeans._kernels.python.reading import dense_values, is_owned, row_weights, sum_in_order
 
 BACKEND = "python"
 
@@ -29,3 +37,35 @@ def move_rows(
     spread = signed * (gaps**2).sum(axis=1)
     np.add.at(offsets, clusters, signed[:, None] * gaps)
     np.add.at(ledger, clusters, np.column_stack([signed, spread, abs(signed), abs(spread)]))
+
+
+@np.errstate(all="ignore")
+def find_means(
+    cluster_sums: ClusterSums,
+    inherited: Floats | None,
+    old: Floats,
+    style: CentreStyle,
+    new: Floats,
+    reports: Floats,
+) -> int:
+    """Write the means to `new`, each anchor weighing `inherited`. A centre without rows stays.
+
+    The rows of `reports` are each centre's squared move, its rows' squared error about it, and
+    whether the cluster's sums are too worn to trust. Returns how many are.
+    """
+    anchors, offsets, ledger = cluster_sums
+    weight, spread, weight_traffic, spread_traffic = ledger.T
+    means = anchors + offsets / (weight if inherited is None else weight + inherited)[:, None]
+    if style.unit:
+        norms = np.sqrt(sum_in_order((means**2).T))[:, None]
+        means = np.where(norms > 0, means / norms, old)
+    filled = weight > 0
+    new[:] = np.where(filled[:, None], means.astype(np.float32) if style.single else means, old)
+
+    own_offsets = offsets / weight[:, None]
+    scatter = spread - weight * (own_offsets**2).sum(axis=1)
+    errors = scatter + weight * ((new - anchors - own_offsets) ** 2).sum(axis=1)
+    sound = (weight_traffic <= MOST_TRAFFIC * weight) & (spread_traffic <= MOST_TRAFFIC * scatter)
+    worn = np.where(filled, ~sound, weight_traffic > 0)
+    reports[:] = ((new - old) ** 2).sum(axis=1), np.where(filled, errors, 0), worn
+    return int(worn.sum())

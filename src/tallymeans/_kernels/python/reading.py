@@ -23,8 +23,8 @@ def dense_values(block: Dense) -> Floats:
 
 def cells(block: Block) -> Cells:
     if isinstance(block, Dense):
-        rows, columns = np.indices(block.values.shape)
-        return Cells(rows.ravel(), columns.ravel(), dense_values(block).ravel())
+        places = np.indices(block.values.shape)
+        return Cells(places[0].ravel(), places[1].ravel(), dense_values(block).ravel())
     stored = slice(block.indptr[0], block.indptr[-1])
     rows = np.repeat(np.arange(len(block.indptr) - 1), np.diff(block.indptr))
     values = block.values[stored].astype(np.float64)
