@@ -14,7 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from support import DTYPES, FORMS, LAYOUTS, blobs, counts, on_python, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import DenseRows
+from tallymeans._kernels import python
+from tallymeans._kernels.arguments import Dense, Sketch
 from tallymeans.cluster import plan
+from tallymeans.cluster.sketch import SketchedRows
 
 
 def with_centres(centres):
@@ -166,10 +171,10 @@ def test_matches_scikit_learn_seed_for_seed(backend, form, options):
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("n_trials", [None, 1, 12])
 def test_seeding_matches_scikit_learn(backend, tiny_blocks, form, n_trials):
-    X, weights = blobs(333, 70, 30), np.arange(333) % 3 / 2
+    X, weights = blobs(555, 70, 30), np.arange(555) % 3 / 2
     options = {"random_state": 1, "n_local_trials": n_trials, "sample_weight": weights}
-    expected = sklearn.cluster.kmeans_plusplus(X, 12, **options)
-    for found, wanted in zip(kmeans_plusplus(form(X), 12, **options), expected, strict=True):
+    expected = sklearn.cluster.kmeans_plusplus(X, 20, **options)
+    for found, wanted in zip(kmeans_plusplus(form(X), 20, **options), expected, strict=True):
         assert_array_equal(found, wanted)
 
 
@@ -196,3 +201,41 @@ def test_every_form_of_input(backend, form, metric):
     assert_array_equal(model.labels_, expected.labels_)
     assert_allclose(model.cluster_centers_, expected.cluster_centers_, atol=1e-12)
     assert_allclose(model.transform(FORMS[form](X)), expected.transform(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [16, 17, 70])
+def test_sketches_match_the_twin(compiled, n_columns):
+    X, sketches = blobs(45, n_columns, 3) * 10.0 ** np.arange(-110, 115, 5)[:, None], []
+    for kernel in (kernels.seed, python.seed):
+        codes = np.zeros((2, (n_columns + 1) // 2, 32, 2), np.int8)
+        sketches.append(Sketch(codes, np.zeros((2, 3, 32))))
+        kernel.sketch_rows(Dense(X), X[0] / 3, sketches[-1])
+    assert_array_equal(sketches[0].codes, sketches[1].codes)
+    assert_allclose(sketches[0].sizes, sketches[1].sizes, rtol=1e-9)
+
+
+@given(problem=hard_problems(), n_trials=st.sampled_from([1, 5, 40]))
+def test_a_sketch_hides_no_nearer_centre(compiled, problem, n_trials):
+    X, _, weights = problem
+    tried = np.random.default_rng(0).integers(len(X), size=1 + n_trials)
+    squares = squared_distances(X, X[tried])
+    # Each row's closest centre so far is a hair farther than one of those tried.
+    closest = squares[np.arange(len(X)), np.arange(len(X)) % len(tried)] * (1 + 1e-7)
+    expected_closest, expected = closest.copy(), np.zeros((-(-len(X) // 64), n_trials))
+    python.seed.add_trial_errors(squares, weights, expected_closest, expected)
+    found = SketchedRows(DenseRows(X)).trial_errors(tried, weights, closest)
+    assert_allclose(closest, expected_closest, rtol=1e-12)
+    assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("k", [2, 17, 33, 70])
+def test_sparse_rows_a_hair_from_the_boundary(backend, k):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(k, 40)) * (random.random((k, 40)) < 0.3)
+    first, second = centres[random.integers(k, size=(2, 300))]
+    hair = random.normal(size=(300, 1)) * 10.0 ** random.uniform(-12, -1, (300, 1))
+    X = (first + second) / 2 + hair * (first - second)
+    expected = squared_distances(X, centres).argmin(axis=1)
+    for scale in 2.0 ** np.array([-400, -140, -70, 0, 63, 130, 400]):
+        found = with_centres(centres * scale).predict(sparse.csr_array(X * scale))
+        assert_array_equal(found, expected)

@@ -45,7 +45,7 @@ def map_blocks(
     unit: int = CHUNK_ROWS,
 ) -> list[Result]:
     """Apply `task` to each block and its span. Blocks start at multiples of `unit`."""
-    if rows.n_rows <= unit:
+    if rows.n_rows <= max(unit, min(_SHORTEST_TASK / cost, rows.block_limit, most_rows)):
         whole = slice(0, rows.n_rows)
         return [task(rows.block(whole), whole)]
     longest = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
@@ -103,6 +103,9 @@ class LabelledRows:
         """
         rows = self.rows
         stripes = stripes or [slice(0, rows.n_rows)]
+        if len(stripes) == 1 and rows.n_rows <= min(_SHORTEST_TASK / cost, rows.block_limit):
+            everything = Labelled(self.labels, self.weights, range(self.n_labels))
+            return add(0, rows.block(stripes[0]), everything, stripes[0])
         n_shares = 1
         # Each share scans all the labels, so there is one to a thread. No sum depends on how many.
         if len(stripes) == 1 and not isinstance(rows, ConvertedRows):

@@ -15,6 +15,8 @@ Positions: TypeAlias = NDArray[np.int64]
 
 #: Rows whose seeding errors are summed together.
 CHUNK_ROWS = 64
+#: Rows that a sketch keeps side by side.
+SKETCH_ROWS = 32
 #: Centres that the dense search scores side by side. Groups are whole panels.
 PANEL_SIZE = 16
 #: A CSR distance below this share of the centre's squared norm is summed cell by cell.
@@ -98,6 +100,17 @@ class SearchPlan(NamedTuple):
     narrow: bool
 
 
+class Sketch(NamedTuple):
+    """Rows rounded to a byte a cell: a row less the origin is about its step times its codes.
+
+    Rows come in tiles of 32. `codes` is (tiles, pairs of columns, 32, 2). `sizes` is
+    (tiles, 3, 32): the step, the rounded row's squared norm, and a bound on the rounding's norm.
+    """
+
+    codes: NDArray[np.int8]
+    sizes: Floats
+
+
 class ClusterSums(NamedTuple):
     """Weighted sums of dense clusters, taken about an anchor so that no digits are lost.
 
@@ -114,10 +127,12 @@ class ClusterSums(NamedTuple):
 class SparseCentres(NamedTuple):
     """Centres for CSR rows: a table, each centre's non-zero columns as bits, and squared norms.
 
-    ``norms[0]`` is the rounded sum and ``norms[1]`` what the rounding lost.
+    ``norms[0]`` is the rounded sum and ``norms[1]`` what the rounding lost. `coarse` is the
+    table in bfloat16, for a filter: its rows are padded, and 16 spare ones follow.
     """
 
     table: Floats
+    coarse: NDArray[np.uint16]
     support: NDArray[np.uint64]
     norms: Floats
 

@@ -120,15 +120,30 @@ class Codebook(ABC):
 
     def trial_errors(self, rows: Rows, weights: Floats | None, closest: Floats) -> Floats:
         """Lower `closest` by the first centre, and give each other one's error, chunk by chunk."""
-        errors = np.zeros((math.ceil(rows.n_rows / CHUNK_ROWS), self.n_centres - 1))
 
-        def task(block: Block, span: slice) -> None:
-            chunks = slice(span.start // CHUNK_ROWS, math.ceil(span.stop / CHUNK_ROWS))
-            block_weights = None if weights is None else weights[span]
-            self.measure_trials(block, block_weights, closest[span], errors[chunks])
+        def measure(block: Block, span: slice, weights: Floats | None, errors: Floats) -> None:
+            self.measure_trials(block, weights, closest[span], errors)
 
-        map_blocks(rows, task, self._cost(rows, self.n_centres))
-        return errors
+        cost = self._cost(rows, self.n_centres)
+        return errors_by_chunk(rows, weights, self.n_centres - 1, measure, cost)
+
+
+def errors_by_chunk(
+    rows: Rows,
+    weights: Floats | None,
+    n_trials: int,
+    measure: Callable[[Block, slice, Floats | None, Floats], None],
+    cost: float,
+) -> Floats:
+    """Show `measure` each block with its weights and its part of a (chunks, trials) table."""
+    errors = np.zeros((math.ceil(rows.n_rows / CHUNK_ROWS), n_trials))
+
+    def task(block: Block, span: slice) -> None:
+        chunks = slice(span.start // CHUNK_ROWS, math.ceil(span.stop / CHUNK_ROWS))
+        measure(block, span, None if weights is None else weights[span], errors[chunks])
+
+    map_blocks(rows, task, cost)
+    return errors
 
 
 def count_moves(counts: list[int | None]) -> int:

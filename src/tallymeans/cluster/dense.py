@@ -98,7 +98,7 @@ class DenseCodebook(Codebook):
     def measure_trials(
         self, block: Any, weights: Floats | None, closest: Floats, errors: Floats
     ) -> None:
-        kernels.distance.try_centres(block, self._by_column(), weights, closest, errors)
+        kernels.seed.try_centres(block, self._by_column(), weights, closest, errors)
 
     def cell_cost(self, n_centres: int) -> float:
         return 0.25 + n_centres / 30

@@ -19,6 +19,12 @@ from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
 from tallymeans.cluster.partition import Points
 from tallymeans.cluster.stream import Memory, Stream
 
+#: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
+_RECENCY = 6
+_PATIENCE = 10
+_ENOUGH_BATCHES = 32
+_ENOUGH_ROWS = 300  # for each centre
+
 
 class MiniBatchKMeans(BaseKMeans):
     """K-means from small random batches: sooner than `KMeans`, and a little less good.
@@ -35,8 +41,9 @@ class MiniBatchKMeans(BaseKMeans):
         clusters and takes one step on all the rows.
     tol : float, default=0.0
         Stop when the centres' summed squared move is at most this share of the mean variance.
-    max_no_improvement : int or None, default=10
-        Stop after this many batches that do not lower the smoothed inertia.
+    max_no_improvement : "auto", int or None, default="auto"
+        Stop after this many batches that do not lower the smoothed inertia. "auto" is 10, and
+        with `compute_labels` also stops after half a pass, 32 batches and 300 rows a centre.
     init_size : int, optional
         The rows sampled for seeding: three batches by default, and at least `n_clusters`.
     n_init : "auto" or int, default="auto"
@@ -72,7 +79,7 @@ class MiniBatchKMeans(BaseKMeans):
         compute_labels: bool = True,
         random_state: Any = None,
         tol: float = 0.0,
-        max_no_improvement: int | None = 10,
+        max_no_improvement: int | str | None = "auto",
         init_size: int | None = None,
         n_init: int | str = "auto",
         reassignment_ratio: float | str = "auto",
@@ -97,7 +104,7 @@ class MiniBatchKMeans(BaseKMeans):
         check_whole("batch_size", self.batch_size, 1)
         check_flag("compute_labels", self.compute_labels)
         check_number("tol", self.tol)
-        check_whole("max_no_improvement", self.max_no_improvement, 0, also=(None,))
+        check_whole("max_no_improvement", self.max_no_improvement, 0, also=("auto", None))
         check_whole("init_size", self.init_size, 1, also=(None,))
         check_number("reassignment_ratio", self.reassignment_ratio, also=("auto",))
 
@@ -186,7 +193,9 @@ class MiniBatchKMeans(BaseKMeans):
             return 0, 0.0
         rate = min(1, 2 * batch_size / (n_rows + 1))
         smoothed, least, n_stalled, threshold = 0.0, math.inf, 0, -1.0
-        for n_steps in range(1, self.max_iter * n_rows // batch_size + 1):
+        most_steps, patience = self._limits(n_rows, batch_size)
+        for n_steps in range(1, most_steps + 1):
+            stream.fade((1 - 1 / n_steps) ** _RECENCY)
             step = stream.learn(sampler.draw(batch_size), self.reassignment_ratio)
             error = float(step.errors.sum() / step.weights.sum())
             # The first batch measures the seeding, not the centres learned.
@@ -200,10 +209,20 @@ class MiniBatchKMeans(BaseKMeans):
                 continue
             n_stalled = 0 if smoothed < least * (1 - LEAST_GAIN) else n_stalled + 1
             least = min(least, smoothed)
-            patience = math.inf if self.max_no_improvement is None else self.max_no_improvement
             if step.shifts.sum() <= threshold or n_stalled >= patience:
                 break
         return n_steps, smoothed
+
+    def _limits(self, n_rows: int, batch_size: int) -> tuple[int, float]:
+        """The most steps in all, and the most in a row without improvement."""
+        most_steps, patience = self.max_iter * n_rows // batch_size, self.max_no_improvement
+        if not isinstance(patience, str):
+            return most_steps, math.inf if patience is None else patience
+        if self.compute_labels:
+            # The closing step on all the rows does better than more batches would.
+            enough_rows = max(n_rows / 2, _ENOUGH_ROWS * self.n_clusters)
+            most_steps = min(most_steps, max(_ENOUGH_BATCHES, math.ceil(enough_rows / batch_size)))
+        return most_steps, _PATIENCE
 
 
 def _own(random: RandomState) -> RandomState:

@@ -26,12 +26,15 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
     if bounded_rows is None:
         group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))
         return SearchPlan(in_order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
-    n_rows = bounded_rows.n_rows
-    allowed = max(_LEAST_BOUNDS_BYTES, n_rows * d * bounded_rows.dtype.itemsize)
-    affordable = min(allowed, _MOST_BOUNDS_BYTES) // (4 * n_rows)
+    affordable = bytes_for_bounds(bounded_rows) // (4 * bounded_rows.n_rows)
     group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, affordable)))
     order = _near_together(centres, in_order, group_size)
     return SearchPlan(order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
+
+
+def bytes_for_bounds(rows: Rows) -> int:
+    input_bytes = rows.n_rows * rows.n_columns * rows.dtype.itemsize
+    return min(max(_LEAST_BOUNDS_BYTES, input_bytes), _MOST_BOUNDS_BYTES)
 
 
 def _whole_panels(n_centres: float) -> int:

@@ -15,22 +15,27 @@ from tallymeans.cluster.lloyd import Lloyd, Solution, relative_move
 from tallymeans.cluster.partition import Partition, Points, Step
 
 _NEIGHBOURS = 6
-_SPLIT_REACH = 0.25  # of the way to a row of the cluster, on either side of its centre
+#: Of the way to a row of the cluster, on either side of its centre. In many dimensions, a longer
+#: step would leave both halves farther from the rows than their neighbours are.
+_SPLIT_REACH = 0.01
 _TRIAL_TOL = 1e-5
-_LEAST_RATE = 2e-5  # the share of the inertia that makes an iteration worth its time
+_TRIAL_COST = 2  # iterations' worth of work to set one up
+_LEAST_RATE = 5e-5  # the share of the inertia that makes an iteration worth its time
+_IDLE = 0.3  # a centre that is worth less than this share of the average one
 
 
 class Effort(NamedTuple):
     """How hard to look. Work is counted in Lloyd's iterations."""
 
     least_promise: float  # a cluster's error over a merge's cost, for the move to be tried
+    least_worth: float  # of all merges' costs, over the inertia; below it only idle centres move
     patience: int  # iterations that may go by without a gain that repays them
     cap: int  # times max_iter, in all
     horizon: int  # a trial ends when this many more steps like its last would not save it
 
 
-AUTO = Effort(least_promise=0.5, patience=40, cap=1, horizon=8)
-FULL = Effort(least_promise=0.0, patience=600, cap=10, horizon=30)
+AUTO = Effort(least_promise=0.5, least_worth=0.1, patience=36, cap=1, horizon=6)
+FULL = Effort(least_promise=0.0, least_worth=0.0, patience=800, cap=10, horizon=30)
 
 
 class Move(NamedTuple):
@@ -57,11 +62,13 @@ class _Survey:
         self.partners = near[np.arange(k), costs.argmin(axis=1)].tolist()
         self.failures = np.zeros((2, k))
 
-    def moves(self, most: int, least_promise: float) -> list[Move]:
+    def moves(self, most: int, effort: Effort) -> list[Move]:
         """The most promising moves that share no cluster. Failure makes a cluster less so."""
         costs = self.costs * 1.3 ** self.failures[0]
         gains = self.gains / 1.3 ** self.failures[1]
         merges = np.argsort(costs, kind="stable").tolist()
+        if (worth := sum(self.costs)) < effort.least_worth:
+            merges = [c for c in merges if self.costs[c] < _IDLE * worth / len(costs)]
         moves: list[Move] = []
         used: set[int] = set()
         for split in np.argsort(-gains, kind="stable").tolist():
@@ -72,7 +79,7 @@ class _Survey:
             if (freed := next(free, None)) is None:
                 used.remove(split)
                 continue
-            if not gains[split] > least_promise * costs[freed]:
+            if not gains[split] > effort.least_promise * costs[freed]:
                 break
             moves.append(Move(freed, self.partners[freed], split))
             used.update(moves[-1])
@@ -94,11 +101,11 @@ def refine(
         return best
     survey, history = _Survey(partition, best), list(best.descent.history)
     most, patience, budget = max(1, k // 8), float(effort.patience), effort.cap * lloyd.max_iter
-    while patience > 0 and budget > 0 and (moves := survey.moves(most, effort.least_promise)):
+    while patience > 0 and budget > 0 and (moves := survey.moves(most, effort)):
         partition.move_to(_after_moves(partition.points, best, survey.weights, moves, random))
         trial = _Trial(best.inertia, effort.horizon, budget)
         descent = lloyd.descend(partition, trial)
-        budget, patience = budget - descent.n_iter, patience - descent.n_iter
+        budget, patience = budget - descent.n_iter, patience - descent.n_iter - _TRIAL_COST
         if trial.inertia < best.inertia and (found := Solution.of(partition, descent)).beats(best):
             gain = 1 - found.inertia / best.inertia
             best, patience = found, min(effort.patience, patience + gain / _LEAST_RATE)

@@ -15,6 +15,7 @@ from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
 from tallymeans.cluster.codebook import Codebook
 from tallymeans.cluster.geometry import RULES, blank_codebook
+from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching
 
 #: Trials this close are tied, and the first wins, whatever a backend's rounding.
 _TIE = 1e-12
@@ -92,6 +93,7 @@ def plusplus_rows(
     chunk_starts = np.arange(0, rows.n_rows, CHUNK_ROWS)
     errors = np.add.reduceat(closest if weights is None else closest * weights, chunk_starts)
     require(bool(errors.sum() < np.inf))
+    sketch = SketchedRows(rows) if is_worth_sketching(rows, k) else None
     for number in range(1, k):
         shares = random.uniform(size=n_trials)
         if not errors.any():
@@ -99,8 +101,12 @@ def plusplus_rows(
             chosen[number:] = np.resize(chosen[:number], k - number)
             break
         candidates = _draw_by_error(rows, weights, closest, latest, errors, shares)
-        trials.move_to_rows(rows, np.concatenate([chosen[number - 1 : number], candidates]))
-        trial_errors = trials.trial_errors(rows, weights, closest)
+        tried = np.concatenate([chosen[number - 1 : number], candidates])
+        if sketch and number >= FIRST_SKETCHED_ROUND:
+            trial_errors = sketch.trial_errors(tried, weights, closest)
+        else:
+            trials.move_to_rows(rows, tried)
+            trial_errors = trials.trial_errors(rows, weights, closest)
         totals = np.einsum("ij->j", trial_errors)
         winner = (totals <= totals.min() * (1 + _TIE)).argmax()
         chosen[number], errors = candidates[winner], trial_errors[:, winner]
@@ -124,9 +130,14 @@ def _draw_by_error(
     shares: Floats,
 ) -> Positions:
     """The rows at which the running total of weighted errors passes each share of the whole."""
+    if rows.n_rows <= len(shares) * CHUNK_ROWS:
+        # The drawn chunks would be no fewer rows than all of them.
+        errors = np.minimum(closest, latest.own_distances(rows, np.zeros(rows.n_rows, np.int32)))
+        running = (errors if weights is None else errors * weights).cumsum()
+        return _first_past(running, shares * running[-1])
     running = np.cumsum(chunk_errors)
     goals = shares * running[-1]
-    chunks = np.searchsorted(running, np.minimum(goals, np.nextafter(running[-1], 0)), "right")
+    chunks = _first_past(running, goals)
     goals -= running[chunks] - chunk_errors[chunks]
     positions = chunks[:, None] * CHUNK_ROWS + np.arange(CHUNK_ROWS)
     inside = positions < rows.n_rows
@@ -137,3 +148,7 @@ def _draw_by_error(
     # Rounding must not carry a goal to a row that has no error.
     goals = np.minimum(np.maximum(goals, 0), np.nextafter(running[:, -1], 0))
     return positions[:, 0] + (running > goals[:, None]).argmax(axis=1)
+
+
+def _first_past(running: Floats, goals: Floats) -> Positions:
+    return running.searchsorted(np.minimum(goals, math.nextafter(running[-1], 0)), "right")

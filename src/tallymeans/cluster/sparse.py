@@ -11,6 +11,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import (
+    Array,
     CentreStyle,
     Floats,
     Labels,
@@ -19,7 +20,7 @@ from tallymeans._kernels.arguments import (
     Sparse,
     SparseCentres,
 )
-from tallymeans._kernels.python.distance import add_trial_errors
+from tallymeans._kernels.python.seed import add_trial_errors
 from tallymeans.cluster.codebook import Codebook, count_moves
 from tallymeans.cluster.partition import Partition, Points, Step
 
@@ -33,6 +34,7 @@ class SparseCodebook(Codebook):
         self.n_centres = n_centres
         self._held = SparseCentres(
             np.zeros((n_columns, n_centres)),
+            _blank_coarse_table(n_columns, n_centres),
             np.zeros((n_centres, math.ceil(n_columns / 64)), np.uint64),
             np.zeros((2, n_centres)),
         )
@@ -96,7 +98,7 @@ class SparseCodebook(Codebook):
         return SparseRows(Sparse(values, column, starts, len(self._held.table), longest))
 
     def measure_all(self, block: Any, out: Floats, deciding: bool) -> bool:
-        return kernels.sparse_distance.to_all(block, self._held, out)
+        return kernels.sparse_distance.to_all(block, self._held, deciding, out)
 
     def measure_own(self, block: Any, labels: Labels, out: Floats) -> None:
         kernels.sparse_distance.to_own(block, self._held, labels, out)
@@ -105,7 +107,7 @@ class SparseCodebook(Codebook):
         self, block: Any, weights: Floats | None, closest: Floats, errors: Floats
     ) -> None:
         squares = np.empty((len(closest), self.n_centres))
-        self.measure_all(block, squares, True)
+        self.measure_all(block, squares, False)
         add_trial_errors(squares, weights, closest, errors)
 
     def cell_cost(self, n_centres: int) -> float:
@@ -137,6 +139,14 @@ class SparsePartition(Partition):
         require(bool(np.isfinite(self._reports).all()))
         cluster_weights, shifts, errors, magnitudes = self._reports.T.copy()
         return Step(cluster_weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
+
+
+def _blank_coarse_table(n_columns: int, k: int) -> Array:
+    """Its rows touch as few cache lines as they can."""
+    width = 2 ** (k - 1).bit_length() if k < 32 else math.ceil(k / 16) * 16
+    memory = np.zeros((n_columns + 16) * width + 32, np.uint16)
+    start = -memory.ctypes.data % 64 // 2
+    return memory[start : start - 32].reshape(-1, width)
 
 
 def _members(labels: Labels, k: int, weights: Floats | None) -> Members:

@@ -13,7 +13,7 @@ from tallymeans.cluster.seeding import random_rows
 
 _AUTO_LIGHT = 0.05  # of the mean weight
 _REVIEW_ROWS = 10  # for each centre, between looks at the light ones
-_SPLIT_REACH = 0.25
+_SPLIT_REACH = 0.01
 
 
 class Memory(NamedTuple):
@@ -43,7 +43,9 @@ class Stream:
         shifts, errors = self.codebook.blend(rows, labels, row_weights, self.memory.weights, style)
         require(bool(errors.sum() < np.inf))
         n_unreviewed = self.memory.n_unreviewed + rows.n_rows
-        is_due = n_unreviewed >= _REVIEW_ROWS * k and weights.any()
+        # A review reads all the centres' cells, so it waits longer among sparse rows.
+        rows_each = max(_REVIEW_ROWS, rows.n_columns / (3 + 3 * rows.cells_per_row))
+        is_due = n_unreviewed >= rows_each * k and weights.any()
         self.memory = Memory(
             self.memory.weights + weights,
             self.memory.errors + errors,
@@ -54,6 +56,11 @@ class Stream:
         elif is_due:
             self._move_light(batch, float(reassignment_ratio))
         return Step(weights, shifts, errors)
+
+    def fade(self, share: float) -> None:
+        """Keep only this share of the weight of the rows seen so far."""
+        weights, errors, n_unreviewed = self.memory
+        self.memory = Memory(weights * share, errors * share, n_unreviewed)
 
     def _move_light(self, batch: Points, ratio: float) -> None:
         weights = self.memory.weights

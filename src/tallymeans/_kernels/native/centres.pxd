@@ -2,25 +2,38 @@
 
 cimport numpy as cnp
 from arrays cimport doubles, pointer
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from simd cimport *
 
 ctypedef struct Centres:
     double *table  # [column][centre]
+    uint16_t *coarse  # the same, `coarse_step` apart
     uint64_t *support  # [centre][word]
     double *norm_high  # [centre]
     double *norm_low
-    Py_ssize_t n_centres, n_columns, n_words
+    Py_ssize_t n_centres, n_columns, n_words, coarse_step
 
 
 cdef inline int open_centres(Centres *centres, object source, Py_ssize_t n_columns) except -1:
     cdef Py_ssize_t k = source.table.shape[1]
     centres.n_centres, centres.n_columns, centres.n_words = k, n_columns, (n_columns + 63) // 64
     centres.table = doubles(source.table, n_columns * k)
+    centres.coarse_step = source.coarse.shape[1]
+    centres.coarse = <uint16_t *>pointer(
+        source.coarse, cnp.NPY_UINT16, (n_columns + 16) * max(k, centres.coarse_step)
+    )
     centres.support = <uint64_t *>pointer(source.support, cnp.NPY_UINT64, k * centres.n_words)
     centres.norm_high = doubles(source.norms, 2 * k)
     centres.norm_low = centres.norm_high + k
     return 0
+
+
+cdef inline uint16_t to_bfloat(double value) noexcept nogil:
+    cdef float single = <float>value
+    cdef uint32_t bits
+    memcpy(&bits, &single, 4)
+    return (bits + 0x8000) >> 16
 
 
 cdef inline void add_exactly(f64s *high, f64s *low, f64s value) noexcept nogil:

@@ -2,41 +2,15 @@
 
 cimport numpy as cnp
 from arrays cimport doubles, ints
-from dense cimport Dense, RowReader, load_columns, open_dense, open_reader, prefetch_row, read_row
+from dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from simd cimport *
 from terms cimport DECIDING_DISTANCE, DISTANCE, Tables
-from tiles cimport (
-    TILE_COLUMNS,
-    TILE_ROWS,
-    TILE_VECTORS,
-    Tile,
-    open_tile,
-    start_tile,
-    sum_columns,
-    sums_are_finite,
-    write_sums,
-)
-
-from tallymeans._kernels.arguments import CHUNK_ROWS
+from tiles cimport TILE_ROWS, Tile, open_tile, sum_rows, sums_are_finite, write_sums
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
-
-
-cdef void measure_tile(
-    const Dense *block, Py_ssize_t row, Tables centres, bint deciding, Tile *tile
-) noexcept nogil:
-    cdef Py_ssize_t column, width
-    start_tile(tile, block, row)
-    for column from 0 <= column < block.n_columns by TILE_COLUMNS:
-        width = min(<Py_ssize_t>TILE_COLUMNS, block.n_columns - column)
-        load_columns(block, row, tile.n_rows, column, width, tile.values, TILE_ROWS)
-        if deciding:
-            sum_columns(DECIDING_DISTANCE, tile, centres, column, width)
-        else:
-            sum_columns(DISTANCE, tile, centres, column, width)
 
 
 def to_all(source, table, bint deciding, out):
@@ -51,48 +25,13 @@ def to_all(source, table, bint deciding, out):
     open_tile(&tile, &block, k, owner)
     with nogil:
         for row from 0 <= row < block.n_rows by TILE_ROWS:
-            measure_tile(&block, row, centres, deciding, &tile)
+            if deciding:
+                sum_rows(DECIDING_DISTANCE, &tile, centres, &block, row)
+            else:
+                sum_rows(DISTANCE, &tile, centres, &block, row)
             finite &= sums_are_finite(&tile, k)
             write_sums(&tile, k, NULL, squares + row * k)
     return finite
-
-
-def try_centres(source, table, weights, closest, errors):
-    cdef list owner = []
-    cdef Dense block
-    cdef Tile tile
-    open_dense(&block, source)
-    cdef Py_ssize_t row, trial, v, left, k = table.shape[1], chunk = CHUNK_ROWS
-    cdef Tables centres = Tables(doubles(table, block.n_columns * k), NULL, NULL, k)
-    cdef const double *row_weights = doubles(weights, block.n_rows)
-    cdef double *squares = doubles(closest, block.n_rows)
-    cdef double *totals = doubles(errors, round_up(block.n_rows, chunk) // chunk * (k - 1))
-    cdef f64s nearest[TILE_VECTORS]
-    cdef f64s weight[TILE_VECTORS]
-    cdef f64s total, tried
-    cdef double *chunk_totals
-    open_tile(&tile, &block, k, owner)
-    with nogil:
-        for row from 0 <= row < block.n_rows by TILE_ROWS:
-            measure_tile(&block, row, centres, False, &tile)
-            for v in range(TILE_VECTORS):
-                # Lanes past the last row load as zero, so they add nothing.
-                left = max(0, tile.n_rows - v * F64_LANES)
-                nearest[v] = f64_min(
-                    f64_load(tile.sums + v * F64_LANES),
-                    f64_load_up_to(squares + row + v * F64_LANES, left),
-                )
-                f64_store_up_to(squares + row + v * F64_LANES, nearest[v], left)
-                weight[v] = f64_all(1)
-                if row_weights != NULL:
-                    weight[v] = f64_load_up_to(row_weights + row + v * F64_LANES, left)
-            chunk_totals = totals + row // chunk * (k - 1)
-            for trial in range(1, k):
-                total = f64_all(0)
-                for v in range(TILE_VECTORS):
-                    tried = f64_load(tile.sums + trial * TILE_ROWS + v * F64_LANES)
-                    total = f64_fma(weight[v], f64_min(tried, nearest[v]), total)
-                chunk_totals[trial - 1] += f64_sum(total)
 
 
 def to_own(source, centres, labels, out):

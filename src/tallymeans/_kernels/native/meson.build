@@ -2,7 +2,7 @@ add_languages('c', 'cython', native: false)
 
 kernels = [
   'assign', 'count', 'csr', 'decide', 'distance', 'means', 'moments',
-  'score', 'score_cells', 'sparse_distance', 'sparse_means',
+  'score', 'score_cells', 'seed', 'sparse_distance', 'sparse_means',
 ]
 
 instruction_sets = {'baseline': []}

@@ -80,7 +80,7 @@ PRIMITIVE void f64_store_as_f32(float *p, f64s v) {
     memcpy(p, &narrow, sizeof narrow);
 }
 
-/* Conversions that the compiler does not find by itself. */
+/* Conversions that the compiler does not find by itself. A bfloat is half a float32. */
 #if defined(__AVX512F__)
 PRIMITIVE f32s f32_join(f64s low, f64s high) {
     return _mm512_insertf32x8(
@@ -89,6 +89,12 @@ PRIMITIVE f32s f32_join(f64s low, f64s high) {
 PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
 }
+PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
+    return (f32s)((i32s)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)p)) << 16);
+}
+PRIMITIVE f64s f64_load_i32(const int32_t *p) {
+    return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p));
+}
 #elif defined(__AVX2__)
 PRIMITIVE f32s f32_join(f64s low, f64s high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
@@ -96,10 +102,45 @@ PRIMITIVE f32s f32_join(f64s low, f64s high) {
 PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
 }
+PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
+    return (f32s)((i32s)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)p)) << 16);
+}
+PRIMITIVE f64s f64_load_i32(const int32_t *p) {
+    return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p));
+}
 #else
 PRIMITIVE f32s f32_join(f64s low, f64s high) { return (f32s){low[0], low[1], high[0], high[1]}; }
 PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
     return __builtin_convertvector((i32s){p[0], p[1], p[2], p[3]}, f32s);
+}
+PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
+    return (f32s)((i32s){p[0], p[1], p[2], p[3]} << 16);
+}
+PRIMITIVE f64s f64_load_i32(const int32_t *p) { return (f64s){p[0], p[1]}; }
+#endif
+
+/* A lane holds a pair of 16-bit integers. dot multiplies two pairs and adds the products. */
+#if defined(__AVX512F__)
+PRIMITIVE i32s pairs_load(const int8_t *p) {
+    return (i32s)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)p));
+}
+PRIMITIVE i32s pairs_dot(i32s a, i32s b) { return (i32s)X86(madd_epi16)((__m512i)a, (__m512i)b); }
+#elif defined(__AVX2__)
+PRIMITIVE i32s pairs_load(const int8_t *p) {
+    return (i32s)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)p));
+}
+PRIMITIVE i32s pairs_dot(i32s a, i32s b) { return (i32s)X86(madd_epi16)((__m256i)a, (__m256i)b); }
+#elif defined(__x86_64__)
+PRIMITIVE i32s pairs_load(const int8_t *p) {
+    __m128i bytes = _mm_loadl_epi64((const __m128i *)p);
+    return (i32s)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+}
+PRIMITIVE i32s pairs_dot(i32s a, i32s b) { return (i32s)X86(madd_epi16)((__m128i)a, (__m128i)b); }
+#else
+PRIMITIVE i32s pairs_load(const int8_t *p) { return (i32s)vmovl_s8(vld1_s8(p)); }
+PRIMITIVE i32s pairs_dot(i32s a, i32s b) {
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 #endif
 
@@ -130,6 +171,7 @@ PRIMITIVE f64s f64_select(i64s mask, f64s yes, f64s no) {
 
 /* Bits. A tag is a small integer kept in a float's last bits, so that min carries it along. */
 PRIMITIVE f32s f32_tag(f32s v, int32_t mask, i32s tag) { return (f32s)(((i32s)v & ~mask) | tag); }
+PRIMITIVE f32s f32_abs(f32s v) { return (f32s)((i32s)v & INT32_MAX); }
 PRIMITIVE i32s f32_bits(f32s v, int32_t mask) { return (i32s)v & mask; }
 PRIMITIVE f64s f64_shift_left(f64s v, int bits) { return (f64s)((i64s)v << bits); }
 
@@ -155,7 +197,7 @@ PRIMITIVE double f64_largest(f64s v) {
 }
 
 /* load_first and store_first touch only n < LANES values; the other lanes load as zero.
- * at_most and differ give one bit a lane. list_lanes writes first + lane for each set bit,
+ * at_most, below and differ give one bit a lane. list_lanes writes first + lane for each set bit,
  * may scribble up to a vector's width, and returns how many it listed. */
 #if defined(__AVX512F__)
 PRIMITIVE f64s f64_load_first(const double *p, int n) {
@@ -169,6 +211,7 @@ PRIMITIVE f64s f64_load_u8(const uint8_t *p) {
     return _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)p)));
 }
 PRIMITIVE int f32_at_most(f32s a, f32s b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+PRIMITIVE int f64_below(f64s a, f64s b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 PRIMITIVE int i32_differ(i32s a, i32s b) {
     return _mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b);
 }
@@ -198,8 +241,10 @@ PRIMITIVE void f64_store_first(double *p, f64s v, int n) {
 }
 #if defined(__aarch64__)
 PRIMITIVE int lane_bits(i32s mask) { return vaddvq_s32(mask & (i32s){1, 2, 4, 8}); }
+PRIMITIVE int f64_below(f64s a, f64s b) { return vaddvq_s64((i64s)(a < b) & (i64s){1, 2}); }
 #else
 PRIMITIVE int lane_bits(i32s mask) { return X86(movemask_ps)((f32s)mask); }
+PRIMITIVE int f64_below(f64s a, f64s b) { return X86(movemask_pd)((f64s)(a < b)); }
 #endif
 PRIMITIVE int f32_at_most(f32s a, f32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_differ(i32s a, i32s b) { return lane_bits(a != b); }

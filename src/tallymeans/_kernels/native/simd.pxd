@@ -1,6 +1,6 @@
 # The primitives of simd.h. Vectors are declared as scalars, so that Cython passes + - * / through.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t
 
 cdef extern from "simd.h" nogil:
     const char *INSTRUCTION_SET
@@ -20,7 +20,9 @@ cdef extern from "simd.h" nogil:
     f64s f64_load_first(const double *p, int n)
     f64s f64_load_f32(const float *p)
     f64s f64_load_u8(const uint8_t *p)
+    f64s f64_load_i32(const int32_t *p)
     f32s f32_load_u8(const uint8_t *p)
+    f32s f32_load_bfloat(const uint16_t *p)
     f32s f32_join(f64s low, f64s high)
     void f32_store(float *p, f32s v)
     void f64_store(double *p, f64s v)
@@ -43,16 +45,22 @@ cdef extern from "simd.h" nogil:
     f32s f32_sqrt(f32s a)
     f64s f64_sqrt(f64s a)
 
+    i32s pairs_load(const int8_t *p)
+    i32s pairs_dot(i32s a, i32s b)
+
     i64s f64_less(f64s a, f64s b)
     i64s f64_equal(f64s a, f64s b)
     f64s f64_select(i64s mask, f64s yes, f64s no)
     int f32_at_most(f32s a, f32s b)
+    int f64_below(f64s a, f64s b)
     int i32_differ(i32s a, i32s b)
     int list_lanes(int32_t *listed, int bits, int32_t first)
 
     f32s f32_tag(f32s v, int32_t mask, i32s tag)
+    f32s f32_abs(f32s v)
     i32s f32_bits(f32s v, int32_t mask)
     f64s f64_shift_left(f64s v, int bits)
+    int count_bits "__builtin_popcount"(unsigned bits)
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
 
     f32s f32_evens(f32s a, f32s b)

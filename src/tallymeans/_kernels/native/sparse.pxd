@@ -5,6 +5,7 @@ cimport numpy as cnp
 from arrays cimport doubles, ints, longs, scratch
 from convert cimport Converter, converter
 from libc.stdint cimport int32_t, int64_t
+from simd cimport *
 
 ctypedef struct Indices:
     const int32_t *narrow
@@ -77,3 +78,30 @@ cdef inline Cells read_cells(Sparse *block, Py_ssize_t row) noexcept nogil:
             block.value_buffer[i] *= block.factors[row]
     cells.values = block.value_buffer
     return cells
+
+
+cdef inline Py_ssize_t cells_after(const Sparse *block, Py_ssize_t row, int most) noexcept nogil:
+    """How far past the end of a row its `columns` may be read."""
+    if block.indices.wide != NULL:
+        return 0
+    cdef int64_t left = index_at(block.indptr, block.n_rows) - index_at(block.indptr, row + 1)
+    return min(<int64_t>most, left)
+
+
+cdef inline void prefetch_cells(const Sparse *block, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t cell, start = index_at(block.indptr, row)
+    for cell from start <= cell < min(start + 256, index_at(block.indptr, row + 1)) by 8:
+        prefetch(block.data + cell * block.stride)
+        if block.indices.wide == NULL:
+            prefetch(block.indices.narrow + cell)
+        else:
+            prefetch(block.indices.wide + cell)
+
+
+cdef inline double squared_norm(Cells cells) noexcept nogil:
+    cdef f64s values, norm = f64_all(0)
+    cdef Py_ssize_t i
+    for i from 0 <= i < cells.count by F64_LANES:
+        values = f64_load_up_to(cells.values + i, cells.count - i)
+        norm = f64_fma(values, values, norm)
+    return f64_sum(norm)

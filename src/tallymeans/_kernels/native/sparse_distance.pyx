@@ -4,11 +4,12 @@ cimport numpy as cnp
 from arrays cimport doubles, ints, scratch
 from cells cimport add_cells
 from centres cimport Centres, add_exactly, open_centres
+from coarse cimport multiply_coarsely
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 from simd cimport *
-from sparse cimport Cells, Sparse, open_sparse, read_cells
+from sparse cimport Cells, Sparse, cells_after, open_sparse, read_cells, squared_norm
 from terms cimport PRODUCT, Tables
 
 from tallymeans._kernels.arguments import CANCELLATION_LIMIT
@@ -22,12 +23,16 @@ ctypedef struct Job:
     Sparse block
     Centres centres
     uint64_t *unstored  # scratch: a centre's support less the row's columns
+    double *scores  # scratch: [centre], padded to a whole vector
+    const double *zeros
 
 
 cdef int open_job(Job *job, object block, object centres, list owner) except -1:
     open_sparse(&job.block, block, owner)
     open_centres(&job.centres, centres, job.block.n_columns)
     job.unstored = <uint64_t *>scratch(owner, job.centres.n_words * sizeof(uint64_t))
+    job.scores = <double *>scratch(owner, 2 * (job.centres.n_centres + F32_LANES) * sizeof(double))
+    job.zeros = job.scores + job.centres.n_centres + F32_LANES
     return 0
 
 
@@ -79,16 +84,40 @@ cdef bint measure(
     return finite
 
 
-def to_all(block, centres, out):
+cdef inline void multiply(const Job *job, Cells cells, double *products) noexcept nogil:
+    cdef Tables tables = Tables(job.centres.table, NULL, NULL, job.centres.n_centres)
+    add_cells(PRODUCT, cells, tables, job.zeros, products)
+
+
+cdef inline bint measure_by_norms(Job *job, Cells cells, double *out) noexcept nogil:
+    """Distances from norms and products. Returns whether none lost digits that way."""
+    cdef Py_ssize_t first, left, k = job.centres.n_centres
+    cdef f64s norms, square, norm = f64_all(squared_norm(cells))
+    cdef int sound, all_lanes = (1 << F64_LANES) - 1, all_sound = all_lanes
+    multiply(job, cells, job.scores)
+    for first from 0 <= first < k by F64_LANES:
+        left = k - first
+        norms = norm + f64_load_up_to(job.centres.norm_high + first, left)
+        square = f64_fma(f64_load_up_to(job.scores + first, left), f64_all(-2), norms)
+        sound = f64_below(norms, square * f64_all(16)) & f64_below(square, f64_all(INFINITY))
+        all_sound &= sound | (all_lanes << min(left, <Py_ssize_t>F64_LANES))
+        f64_store_up_to(out + first, square, left)
+    return all_sound == all_lanes
+
+
+def to_all(block, centres, bint deciding, out):
     cdef list owner = []
     cdef Job job
     open_job(&job, block, centres, owner)
     cdef Py_ssize_t row, k = job.centres.n_centres
     cdef double *squares = doubles(out, job.block.n_rows * k)
+    cdef Cells cells
     cdef bint finite = True
     with nogil:
         for row in range(job.block.n_rows):
-            finite &= measure(&job, read_cells(&job.block, row), 0, k, squares + row * k)
+            cells = read_cells(&job.block, row)
+            if deciding or not measure_by_norms(&job, cells, squares + row * k):
+                finite &= measure(&job, cells, 0, k, squares + row * k)
     return finite
 
 
@@ -110,15 +139,24 @@ def assign(block, centres, labels):
     open_job(&job, block, centres, owner)
     cdef Py_ssize_t row, centre, best, n_moved = 0, k = job.centres.n_centres
     cdef int32_t *own = ints(labels, job.block.n_rows)
-    cdef double *scores = <double *>scratch(owner, 2 * k * sizeof(double))
-    cdef const double *zeros = scores + k
+    cdef double *scores = job.scores
+    cdef double norm
+    cdef double *norms = <double *>scratch(owner, k * sizeof(double))
+    cdef double *errors = <double *>scratch(owner, (k + F32_LANES) * sizeof(double))
+    for centre in range(round_up(k, F64_LANES)):
+        norms[centre] = job.centres.norm_high[centre] if centre < k else INFINITY
     cdef Cells cells
     cdef bint valid = True
     with nogil:
         for row in range(job.block.n_rows):
             cells = read_cells(&job.block, row)
-            add_cells(PRODUCT, cells, Tables(job.centres.table, NULL, NULL, k), zeros, scores)
-            best = clear_winner(&job.centres, cells, scores)
+            # Three tries, each more exact and slower than the last.
+            norm = squared_norm(cells)
+            multiply_coarsely(&job.centres, cells, cells_after(&job.block, row, 64), scores, errors)
+            best = clear_winner(norms, k, cells.count, norm, scores, errors)
+            if best < 0:
+                multiply(&job, cells, scores)
+                best = clear_winner(norms, k, cells.count, norm, scores, job.zeros)
             if best < 0:
                 measure(&job, cells, 0, k, scores)
                 best = 0
@@ -131,21 +169,23 @@ def assign(block, centres, labels):
 
 
 cdef inline Py_ssize_t clear_winner(
-    const Centres *centres, Cells cells, double *scores
+    const double *norms, Py_ssize_t k, Py_ssize_t n_cells, double row_norm,
+    const double *products, const double *errors,
 ) noexcept nogil:
-    """From the row's products with the centres, the nearest; -1 if rounding could change it."""
-    cdef Py_ssize_t i, best = 0, n_rivals = 0, k = centres.n_centres
-    cdef double margin = (cells.count + 16) * 2.0 ** -50, least = INFINITY, reach
-    cdef f64s values, norm = f64_all(0)
-    for i from 0 <= i < cells.count by F64_LANES:
-        values = f64_load_up_to(cells.values + i, cells.count - i)
-        norm = f64_fma(values, values, norm)
-    for i in range(k):
-        scores[i] = (centres.norm_high[i] + centres.norm_low[i]) * (1 - margin) - 2 * scores[i]
-    for i in range(k):
-        best = i if scores[i] < least else best
-        least = scores[i] if scores[i] < least else least
-    reach = least + 2 * margin * (centres.norm_high[best] + f64_sum(norm)) + 2.0 ** -1000
-    for i in range(k):
-        n_rivals += not scores[i] > reach
-    return best if n_rivals == 1 and -INFINITY < reach < INFINITY else -1
+    """The nearest centre, or -1 if rounding could change it. `norms` is padded with infinity."""
+    cdef double margin = (n_cells + 16) * 2.0 ** -50, reach
+    cdef f64s twice, least = f64_all(INFINITY)
+    cdef Py_ssize_t first, best = 0, n_beaten = 0
+    cdef int beaten
+    for first from 0 <= first < k by F64_LANES:
+        twice = (f64_load(errors + first) - f64_load(products + first)) * f64_all(2)
+        least = f64_min(least, f64_fma(f64_load(norms + first), f64_all(1 + margin), twice))
+    reach = 2 * margin * row_norm + 2.0 ** -1000 - f64_largest(-least)
+    for first from 0 <= first < k by F64_LANES:
+        twice = (f64_load(errors + first) + f64_load(products + first)) * f64_all(-2)
+        beaten = f64_below(
+            f64_all(reach), f64_fma(f64_load(norms + first), f64_all(1 - margin), twice)
+        )
+        n_beaten += count_bits(beaten)
+        best += (first + lowest_bit(~beaten)) * (lowest_bit(~beaten) < F64_LANES)
+    return best if n_beaten == round_up(k, F64_LANES) - 1 and -INFINITY < reach < INFINITY else -1

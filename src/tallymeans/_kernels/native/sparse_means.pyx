@@ -2,12 +2,12 @@
 
 cimport numpy as cnp
 from arrays cimport doubles, longs, scratch
-from centres cimport Centres, add_exactly, open_centres
+from centres cimport Centres, add_exactly, open_centres, to_bfloat
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 from simd cimport *
-from sparse cimport Cells, Sparse, open_sparse, read_cells
+from sparse cimport Cells, Sparse, open_sparse, prefetch_cells, read_cells, squared_norm
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
@@ -43,11 +43,19 @@ def summarize(source):
                     add_exactly(&high, &low, entries * entries)
                 f64_store_up_to(centres.norm_high + first, high, left)
                 f64_store_up_to(centres.norm_low + first, low, left)
+            for j in range(word * 64, stop):
+                coarsen(centres.table + j * k, k, centres.coarse + j * centres.coarse_step)
             for centre in range(k):
                 bits = 0
                 for j in range(word * 64, stop):
                     bits |= <uint64_t>(centres.table[j * k + centre] != 0) << (j & 63)
                 centres.support[centre * centres.n_words + word] = bits
+
+
+cdef inline void coarsen(const double *values, Py_ssize_t n, uint16_t *out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = to_bfloat(values[i])
 
 
 def average(source, members, clusters, target, style, reports):
@@ -76,6 +84,7 @@ def average(source, members, clusters, target, style, reports):
             cluster, report = chosen[position], Report(0, 0, 0, 0)
             support = centres.support + cluster * centres.n_words
             for member in range(starts[cluster], starts[cluster + 1]):
+                prefetch_cells(&block, rows[min(member + 2, starts[k] - 1)])
                 weight = 1.0 if weights == NULL else weights[rows[member]]
                 add_row(read_cells(&block, rows[member]), weight, &work, support, &report)
             if report.weight > 0:
@@ -93,14 +102,14 @@ cdef inline void add_row(
     Cells cells, double weight, Work *work, uint64_t *support, Report *report
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double norm = 0
+    cdef uint32_t column
     cdef double *sums = work.sums
     for i in range(cells.count):
-        sums[cells.columns[i]] += weight * cells.values[i]
-        support[cells.columns[i] >> 6] |= 1ULL << (cells.columns[i] & 63)
-        norm += cells.values[i] * cells.values[i]
+        column = cells.columns[i]
+        sums[column] += weight * cells.values[i]
+        support[column >> 6] |= 1ULL << (column & 63)
     report.weight += weight
-    report.magnitude += weight * norm
+    report.magnitude += weight * squared_norm(cells)
 
 
 cdef inline void take_mean(
@@ -137,11 +146,12 @@ cdef inline void publish(
     cdef uint64_t *support = centres.support + cluster * centres.n_words
     cdef double *entries = centres.table + cluster
     cdef f64s high = f64_all(0), low = f64_all(0)
-    cdef Py_ssize_t i, j, k = centres.n_centres
+    cdef uint16_t *coarse = centres.coarse + cluster
+    cdef Py_ssize_t i, j, k = centres.n_centres, step = centres.coarse_step
     cdef double value, product = 0, shift = 0
     for i in range(work.count):
         j, value = work.columns[i], <double><float>work.new[i] if single else work.new[i]
-        entries[j * k] = value
+        entries[j * k], coarse[j * step] = value, to_bfloat(value)
         if value == 0:
             support[j >> 6] &= ~(1ULL << (j & 63))
         add_exactly(&high, &low, f64_all(value * value))

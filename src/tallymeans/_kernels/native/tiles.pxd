@@ -2,7 +2,7 @@
 # Rows lie across the lanes: no output count wastes a lane, and columns are added in order.
 
 from arrays cimport scratch
-from dense cimport CACHE_LINE, Dense
+from dense cimport CACHE_LINE, Dense, load_columns
 from simd cimport *
 from terms cimport Tables, Term, add_term, needs_b, needs_c
 
@@ -96,6 +96,17 @@ cdef inline void sum_columns(
             else:
                 sum_in_registers(term, 1, tile, tables, row, output, first_column, n_columns)
             row += ROW_VECTORS * F64_LANES
+
+
+cdef inline void sum_rows(
+    Term term, Tile *tile, Tables tables, const Dense *block, Py_ssize_t first_row
+) noexcept nogil:
+    cdef Py_ssize_t column, width
+    start_tile(tile, block, first_row)
+    for column from 0 <= column < block.n_columns by TILE_COLUMNS:
+        width = min(<Py_ssize_t>TILE_COLUMNS, block.n_columns - column)
+        load_columns(block, first_row, tile.n_rows, column, width, tile.values, TILE_ROWS)
+        sum_columns(term, tile, tables, column, width)
 
 
 cdef inline bint sums_are_finite(const Tile *tile, Py_ssize_t n_outputs) noexcept nogil:

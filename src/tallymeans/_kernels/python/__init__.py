@@ -14,6 +14,7 @@ from tallymeans._kernels.python import (
     moments,
     score,
     score_cells,
+    seed,
     sparse_distance,
     sparse_means,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "moments",
     "score",
     "score_cells",
+    "seed",
     "sparse_distance",
     "sparse_means",
 ]

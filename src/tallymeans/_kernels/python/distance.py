@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallymeans._kernels.arguments import CHUNK_ROWS, Dense, Floats, Labels
+from tallymeans._kernels.arguments import Dense, Floats, Labels
 from tallymeans._kernels.python.reading import dense_values, sum_in_order
 
 BACKEND = "python"
@@ -18,28 +18,6 @@ def to_all(source: Dense, table: Floats, deciding: bool, out: Floats) -> bool:
     for values, entries in zip(dense_values(source).T, table, strict=True):
         out += (values[:, None] - entries) ** 2
     return bool(np.isfinite(out).all())
-
-
-def try_centres(
-    source: Dense, table: Floats, weights: Floats | None, closest: Floats, errors: Floats
-) -> None:
-    """Lower `closest` by the table's first centre, then try each of the others on top of it.
-
-    ``errors[chunk, trial]`` grows by the weighted error that the chunk's rows would then have.
-    """
-    squares = np.empty((len(closest), table.shape[1]))
-    to_all(source, table, False, squares)
-    add_trial_errors(squares, weights, closest, errors)
-
-
-def add_trial_errors(
-    squares: Floats, weights: Floats | None, closest: Floats, errors: Floats
-) -> None:
-    np.minimum(closest, squares[:, 0], out=closest)
-    remaining = np.minimum(squares[:, 1:], closest[:, None])
-    if weights is not None:
-        remaining *= weights[:, None]
-    errors += np.add.reduceat(remaining, np.arange(0, len(closest), CHUNK_ROWS))
 
 
 @np.errstate(all="ignore")

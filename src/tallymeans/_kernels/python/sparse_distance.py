@@ -39,8 +39,11 @@ def _measure(columns: Array, values: Floats, centres: SparseCentres, chosen: sli
     return squares
 
 
-def to_all(block: Sparse, centres: SparseCentres, out: Floats) -> bool:
-    """Distances to every centre, and whether all are finite."""
+def to_all(block: Sparse, centres: SparseCentres, deciding: bool, out: Floats) -> bool:
+    """Distances to every centre, and whether all are finite.
+
+    Unless `deciding`, a compiled kernel may take a short cut that changes the last bits.
+    """
     for row, (columns, values) in enumerate(sparse_rows(block)):
         out[row] = _measure(columns, values, centres, slice(None))
     return bool(np.isfinite(out).all())
@@ -55,5 +58,5 @@ def to_own(block: Sparse, centres: SparseCentres, labels: Labels, out: Floats) -
 def assign(block: Sparse, centres: SparseCentres, labels: Labels) -> int | None:
     """Update the labels and count the changes; None if a row has no finite distance."""
     squares = np.empty((len(labels), centres.table.shape[1]))
-    to_all(block, centres, squares)
+    to_all(block, centres, True, squares)
     return relabel(squares, labels)

@@ -1,4 +1,4 @@
-"""Centres of CSR rows. This twin has no use for their support."""
+"""Centres of CSR rows. This twin has no use for their support or their coarse table."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ BACKEND = "python"
 
 @np.errstate(all="ignore")
 def summarize(source: SparseCentres) -> None:
-    """Bring the support and the norms in line with the table."""
+    """Bring the other fields in line with the table."""
     for centre, entries in enumerate(source.table.T):
         source.norms[:, centre] = sum_exactly(entries**2)
 
