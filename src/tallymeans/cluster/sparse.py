@@ -61,8 +61,12 @@ class SparseCodebook(Codebook):
         """Move the listed centres to their members' mean."""
         whole: Any = rows.block(slice(None))
         n_members = int(np.diff(members.starts)[clusters].sum())
+        cost = 3 * n_members * rows.cells_per_row
+        if members.inherited is not None:
+            # The centres keep the cells of earlier batches too.
+            cost += len(clusters) * rows.n_columns
         # Each task sets up scratch as wide as the matrix.
-        n_tasks = task_count(4 * n_members * rows.cells_per_row / (2 + rows.n_columns / 50_000))
+        n_tasks = task_count(cost / (2 + rows.n_columns / 50_000))
         run_all(
             lambda part: kernels.sparse_means.average(
                 whole, members, clusters[part], self._held, style, reports
@@ -91,11 +95,12 @@ class SparseCodebook(Codebook):
         return reports[:, 1], errors.astype(np.float64)
 
     def as_rows(self) -> Rows:
-        centre, column = np.divmod(np.flatnonzero(self.centres != 0), len(self._held.table))
-        starts = np.searchsorted(centre, np.arange(self.n_centres + 1))
-        longest = int(np.diff(starts).max())
-        values = self._held.table[column, centre]
-        return SparseRows(Sparse(values, column, starts, len(self._held.table), longest))
+        table = self._held.table
+        cells = np.flatnonzero(table != 0)
+        column, centre = np.divmod(cells, self.n_centres)
+        order, starts, *_ = _members(centre, self.n_centres, None)
+        values, longest = table.ravel()[cells[order]], int(np.diff(starts).max())
+        return SparseRows(Sparse(values, column[order], starts, len(table), longest))
 
     def measure_all(self, block: Any, out: Floats, deciding: bool) -> bool:
         return kernels.sparse_distance.to_all(block, self._held, deciding, out)
@@ -149,7 +154,7 @@ def _blank_coarse_table(n_columns: int, k: int) -> Array:
     return memory[start : start - 32].reshape(-1, width)
 
 
-def _members(labels: Labels, k: int, weights: Floats | None) -> Members:
+def _members(labels: Array, k: int, weights: Floats | None) -> Members:
     # NumPy sorts 16-bit keys by counting.
     order = np.argsort(labels.astype(np.uint16) if k <= 2**16 else labels, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(labels, minlength=k))])
