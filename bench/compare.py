@@ -16,6 +16,8 @@ import sklearn.naive_bayes
 from benchmarks import workloads
 from scipy import sparse
 from sklearn.datasets import load_iris
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import make_pipeline
 
 import tallymeans
 
@@ -92,6 +94,27 @@ def bayes():
     converted = X.astype(np.float64)
     peer_time = best_time(partial(theirs.fit(converted, y).predict, converted[:1]))[0]
     report("Multinomial, one MNIST row", peer_time, best_time(partial(ours.predict, X[:1]))[0], 5)
+
+
+def text_and_tables():
+    heading("From raw data to predictions, against a scikit-learn pipeline")
+    (texts, y), (test_texts, _) = workloads.news_posts(), workloads.news_posts("test")
+    theirs, ours = (
+        best_time(lambda p=pipeline: p.fit(texts, y).predict(test_texts))
+        for pipeline in (
+            make_pipeline(CountVectorizer(), sklearn.naive_bayes.MultinomialNB()),
+            make_pipeline(tallymeans.WordCounter(), tallymeans.MultinomialNB()),
+        )
+    )
+    note = f"labels agree: {np.mean(theirs[1] == ours[1]):.2%}"
+    report("20 Newsgroups, raw text", theirs[0], ours[0], 8, note)
+    X, y = workloads.census()
+    theirs, ours = (
+        best_time(lambda model=model: model.fit(X, y).predict(X))
+        for model in (peers.table_pipeline(X), tallymeans.MixedNB())
+    )
+    note = f"accuracy {np.mean(ours[1] == y):.2%}, the peer's {np.mean(theirs[1] == y):.2%}"
+    report("Adult, 1,000,000 rows", theirs[0], ours[0], 5, note)
 
 
 def same_start():
@@ -178,7 +201,16 @@ def quality():
 
 SECTIONS = {
     section.__name__: section
-    for section in (bayes, same_start, as_called, small, mini_batch, seeding, quality)
+    for section in (
+        bayes,
+        text_and_tables,
+        same_start,
+        as_called,
+        small,
+        mini_batch,
+        seeding,
+        quality,
+    )
 }
 
 if __name__ == "__main__":

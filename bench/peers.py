@@ -1,9 +1,22 @@
-"""Other libraries' K-means, each as a function from (X, start, iterations) to centres."""
+"""Other libraries' ways to do the same work."""
 
 import importlib.util
 
 import numpy as np
 import sklearn.cluster
+from sklearn.compose import make_column_transformer
+from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OrdinalEncoder
+
+
+def table_pipeline(X):
+    numbers = list(X.select_dtypes("number"))
+    encoders = make_column_transformer(
+        (KBinsDiscretizer(10, encode="ordinal", strategy="uniform"), numbers),
+        remainder=OrdinalEncoder(),
+    )
+    return make_pipeline(encoders, CategoricalNB())
 
 
 def _like_scikit_learn(estimator, **options):
@@ -42,6 +55,7 @@ def _superkmeans(X, start, n_iter):
     ).train(X)
 
 
+#: K-means, as functions from (X, start, iterations) to centres.
 #: name: (package, function, the dtype that it needs, whether it is exact and takes the start)
 _PEERS = {
     "scikit-learn": ("sklearn", _like_scikit_learn(sklearn.cluster.KMeans), None, True),

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,14 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "_SHORTEST_TASK", 3000)
     monkeypatch.setattr(blocks, "_LONGEST_TASK", 100_000)
     monkeypatch.setattr(blocks, "_TWIN_SLOWDOWN", 1)
+
+
+@pytest.fixture
+def ctrl_c():
+    """A job in the background starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

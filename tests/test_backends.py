@@ -43,6 +43,7 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
             for name in BAYES:
                 getattr(tallymeans, name)().fit(rows, y).predict(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows)
+        tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
     assert tallymeans.get_config()["backend"] == backend
     assert {name for name, _ in used} == {backend}
     assert len(used) == len(python.__all__)
@@ -59,6 +60,9 @@ def test_every_kernel_has_a_twin_with_its_signature(compiled, kernel):
     if kernel == "assign":
         for name in ("assign", "move_to"):
             functions[f"Search.{name}"] = getattr(native.Search, name)
+    if kernel == "words":
+        for name in ("numbers_of", "words", "select", "in_order"):
+            functions[f"Lexicon.{name}"] = getattr(native.Lexicon, name)
     assert functions
     for path, function in functions.items():
         twin = getattr(python, kernel)

@@ -36,6 +36,16 @@ def test_colour_quantization(monkeypatch, tmp_path):
         assert len(picture.getcolors()) == 5
 
 
+def test_fake_accounts(capsys):
+    runpy.run_path(ROOT / "examples/fake_accounts.py")
+    assert re.search(r"fake: 0.00198\n.*real: 0.0623\n.*is real", capsys.readouterr().out, re.S)
+
+
+def test_spam_filter(capsys):
+    runpy.run_path(ROOT / "examples/spam_filter.py")
+    assert re.search(r"Day 3: .*\nspam .*prize.*\nham .*lunch", capsys.readouterr().out, re.S)
+
+
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_manual(page, capsys):
     """A comment after `print(...)` is what it prints."""

@@ -1,26 +1,52 @@
 """Known figures on public data. They need TALLYMEANS_DATA."""
 
 import gzip
+import io
 import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import cross_val_score
 
-from tallymeans import BernoulliNB, CategoricalNB, KMeans, MultinomialNB
+from tallymeans import (
+    BernoulliNB,
+    CategoricalNB,
+    GaussianNB,
+    KMeans,
+    MixedNB,
+    MultinomialNB,
+    WordCounter,
+)
 from tallymeans.datasets import read_idx
 
 
 @pytest.fixture(scope="module")
-def news(data):
-    vectorizer, parts = CountVectorizer(), []
-    for name, encode in (("train", vectorizer.fit_transform), ("test", vectorizer.transform)):
+def posts(data):
+    parts = []
+    for name in ("train", "test"):
         with gzip.open(data / f"20news/{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
-            posts = [json.loads(line) for line in lines]
-        parts += encode(post["text"] for post in posts), np.array([post["label"] for post in posts])
+            read = [json.loads(line) for line in lines]
+        parts += [post["text"] for post in read], np.array([post["label"] for post in read])
     return parts
+
+
+@pytest.fixture(scope="module")
+def news(posts):
+    texts, y, test_texts, y_test = posts
+    vectorizer = CountVectorizer()
+    return vectorizer.fit_transform(texts), y, vectorizer.transform(test_texts), y_test
+
+
+@pytest.fixture(scope="module")
+def adult(data):
+    train = pd.read_csv(data / "tabular/adult.data", header=None, na_values=" ?")
+    test = pd.read_csv(data / "tabular/adult.test", header=None, na_values=" ?", skiprows=1)
+    return train.drop(columns=14), train[14].str.strip(), test, test[14].str.strip(" .")
 
 
 def test_newsgroups(backend, news):
@@ -69,3 +95,81 @@ def test_defaults_find_the_visible_clusters(data):
         inertias = [KMeans(row.k, random_state=seed).fit(X).inertia_ for seed in range(10)]
         hits += np.sum(np.array(inertias) <= 1.002 * row.sse_lloyd_from_gt)
     assert hits >= 105
+
+
+def test_newsgroups_from_raw_text(posts, news):
+    counter = WordCounter()
+    assert (counter.fit_transform(posts[0]) != news[0]).nnz == 0
+    assert (counter.transform(posts[2]) != news[2]).nnz == 0
+
+
+@pytest.mark.parametrize(("name", "least"), [("waimai_10k", 0.88), ("ChnSentiCorp_htl_all", 0.86)])
+def test_chinese_reviews(data, name, least):
+    reviews = pd.read_csv(data / f"chinese/{name}.csv")
+    train, test, counter = reviews[reviews.index % 5 > 0], reviews[::5], WordCounter()
+    model = MultinomialNB().fit(counter.fit_transform(train.review), train.label)
+    assert model.score(counter.transform(test.review), test.label) >= least
+
+
+def test_adult_at_the_defaults(adult):
+    X, y, X_test, y_test = adult
+    assert MixedNB().fit(X, y).score(X_test, y_test) >= 0.838
+
+
+def test_defaults_keep_up_with_gaussians(data):
+    penguins = pd.read_csv(data / "tabular/penguins.csv")
+    sets = [load(return_X_y=True) for load in (load_iris, load_wine)]
+    for X, y in [*sets, (penguins.iloc[:, 2:6], penguins.species)]:
+        mixed, gaussian = (cross_val_score(m, X, y).mean() for m in (MixedNB(), GaussianNB()))
+        assert mixed >= gaussian - 0.01
+
+
+def test_titanics_ids_are_left_out(data):
+    titanic = pd.read_csv(data / "tabular/titanic.csv").sort_values("Survived")
+    titanic["PassengerId"] = np.arange(len(titanic))
+    with pytest.warns(UserWarning, match="'PassengerId' .a row counter.*'Name' .nearly every"):
+        model = MixedNB().fit(titanic.drop(columns="Survived"), titanic.Survived)
+    assert sum(kind.kind == "drop" for kind in model.columns_.values()) == 2
+
+
+def test_a_row_read_alone_scores_as_in_its_file(data):
+    header, *lines = (data / "tabular/titanic.csv").read_text().splitlines()
+    titanic = pd.read_csv(data / "tabular/titanic.csv")
+    model = MixedNB({"PassengerId": "drop", "Name": "text"})
+    expected = model.fit(titanic.drop(columns="Survived"), titanic.Survived).predict_proba(titanic)
+    for row in range(0, len(lines), 7):
+        for read in (pd.read_csv, pl.read_csv):
+            alone = read(io.StringIO(f"{header}\n{lines[row]}"))
+            assert_allclose(model.predict_proba(alone)[0], expected[row], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["votes", "mushroom", "penguins", "titanic", "adult"])
+def test_mixed_posteriors_match_e1071(data, adult, name):
+    folder, unknown = data / "tabular", {"header": None, "na_values": "?"}
+    if name == "adult":
+        X, y, X_test, _ = adult
+    else:
+        X, label = {
+            "votes": lambda: (pd.read_csv(folder / "house-votes-84.data", **unknown), 0),
+            "mushroom": lambda: (pd.read_csv(folder / "agaricus-lepiota.data", **unknown), 0),
+            "penguins": lambda: (pd.read_csv(folder / "penguins.csv").iloc[:, :-1], "species"),
+            "titanic": lambda: (
+                pd.read_csv(folder / "titanic.csv", dtype={"Pclass": str}),
+                "Survived",
+            ),
+        }[name]()
+        X = X_test = X.drop(columns=["PassengerId", "Name", "Ticket", "Cabin"], errors="ignore")
+        y = X.pop(label)
+    numbers = list(X.select_dtypes("number"))
+    X = X.astype(dict.fromkeys(numbers, float))
+    # e1071 divides the variance by n - 1. Stretching each class about its mean does the same.
+    for column in numbers:
+        groups = X[column].groupby(y)
+        mean, n = groups.transform("mean"), groups.transform("count")
+        X[column] = mean + (X[column] - mean) * np.sqrt(n / (n - 1))
+    expected = pd.read_csv(data / f"reference/e1071_{name}_laplace1.csv").to_numpy()
+    found = MixedNB(dict.fromkeys(numbers, "gaussian")).fit(X, y).predict_proba(X_test)
+    is_close = np.isclose(found[: len(expected)], expected, rtol=0, atol=1e-6).all(axis=1)
+    # It also puts 0.001 for a density that underflows, as those of Adult's largest gains do.
+    is_extreme = X_test[10][: len(expected)] > 30_000 if name == "adult" else False
+    assert (is_close | is_extreme).all()

@@ -128,7 +128,9 @@ def test_many_threads_predict_with_one_model(tiny_blocks, model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_ctrl_c_stops_at_the_next_block_and_changes_nothing(monkeypatch, tiny_blocks, model):
+def test_ctrl_c_stops_at_the_next_block_and_changes_nothing(
+    monkeypatch, tiny_blocks, ctrl_c, model
+):
     X, y = counts(20_000, 30, 4)
     before = pickle.dumps(model.fit(X[:100, :5], y[:100]))
     block, calls = DenseRows.block, []

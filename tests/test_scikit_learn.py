@@ -17,6 +17,7 @@ import tallymeans
 
 ESTIMATORS = [
     *(getattr(tallymeans, name)() for name in BAYES),
+    tallymeans.MixedNB(),
     tallymeans.KMeans(),
     tallymeans.MiniBatchKMeans(max_iter=5),
 ]

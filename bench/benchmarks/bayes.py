@@ -31,3 +31,27 @@ class NaiveBayes:
         return workloads.memory_growth(lambda: self.model.fit(self.X, self.y).predict(self.X))
 
     track_peak_memory.unit = "bytes"
+
+
+class Text:
+    def setup(self):
+        self.texts = workloads.news_posts()[0]
+        self.counter = tallymeans.WordCounter().fit(self.texts)
+
+    def time_fit_transform(self):
+        tallymeans.WordCounter().fit_transform(self.texts)
+
+    def time_transform(self):
+        self.counter.transform(self.texts)
+
+
+class Table:
+    def setup(self):
+        self.X, self.y = workloads.census()
+        self.model = tallymeans.MixedNB().fit(self.X, self.y)
+
+    def time_fit(self):
+        self.model.fit(self.X, self.y)
+
+    def time_predict(self):
+        self.model.predict(self.X)

@@ -9,6 +9,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_sample_images, make_blobs
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
@@ -64,8 +65,17 @@ def categories():
     return (random.binomial(11, 0.5, (len(y), 20)) + y[:, None] * np.arange(20) // 60) % 12, y
 
 
-def news_posts():
-    with gzip.open(DATA / "20news/train.jsonl.gz", "rt", encoding="utf-8") as lines:
+def generated_posts(n_posts):
+    counts, y = generated_counts(n_posts, 130_107, 300)
+    words = np.array([np.base_repr(36 + 997 * word, 36) for word in range(counts.shape[1])], object)
+    rows = np.split(np.c_[counts.indices, counts.data], counts.indptr[1:-1])
+    return [" ".join(words[row[:, 0].repeat(row[:, 1])]) for row in rows], y
+
+
+def news_posts(part="train"):
+    if DATA is None:
+        return generated_posts(11_314 if part == "train" else 7_532)
+    with gzip.open(DATA / f"20news/{part}.jsonl.gz", "rt", encoding="utf-8") as lines:
         posts = [json.loads(line) for line in lines]
     labels = np.unique([post["label"] for post in posts], return_inverse=True)[1]
     return [post["text"] for post in posts], labels
@@ -93,6 +103,19 @@ def sms_tfidf():
         return TfidfTransformer().fit_transform(generated_counts(5_574, 8_700, 14)[0])
     lines = (DATA / "sms/SMSSpamCollection").read_text(encoding="utf-8").rstrip("\n").split("\n")
     return TfidfVectorizer().fit_transform(line.partition("\t")[2] for line in lines)
+
+
+@functools.cache
+def census():
+    """Adult, repeated to a million rows."""
+    if DATA is None:
+        X, y = blobs(32_561, 14, 2, 20.0)
+        table = pd.DataFrame((X // 8).astype(int)).astype(dict.fromkeys(range(8), str))
+        table[14] = np.array(["low", "high"])[y]
+    else:
+        table = pd.read_csv(DATA / "tabular/adult.data", header=None)
+    table = pd.concat([table] * 31, ignore_index=True).iloc[:1_000_000].rename(columns=str)
+    return table.drop(columns="14"), table["14"]
 
 
 @functools.cache

@@ -10,10 +10,12 @@ from tallymeans.bayes.categorical import CategoricalNB
 from tallymeans.bayes.complement import ComplementNB
 from tallymeans.bayes.gaussian import GaussianNB
 from tallymeans.bayes.merging import merge
+from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.seeding import kmeans_plusplus
+from tallymeans.text.counter import WordCounter
 
 __version__ = version("tallymeans")
 
@@ -24,7 +26,9 @@ __all__ = [
     "GaussianNB",
     "KMeans",
     "MiniBatchKMeans",
+    "MixedNB",
     "MultinomialNB",
+    "WordCounter",
     "available_backends",
     "config_context",
     "datasets",

@@ -7,7 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from tallymeans._base.cells import is_missing
 from tallymeans._engine.blocks import cut
+from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Array, Labels
 
 _ROWS_AT_A_TIME = 2**16
@@ -84,24 +86,21 @@ def _encode_small_range(labels: Array, lowest: int, highest: int) -> tuple[Array
 
 def _encode_objects(labels: Array, name: str) -> tuple[Array, Labels]:
     try:
-        distinct = list(dict.fromkeys(labels))
+        distinct, codes = kernels.distinct.number_objects(labels.astype(object, copy=False))
     except TypeError as error:
         raise TypeError(f"Unknown label type: {name} must hold single values ({error}).") from None
-    for label in distinct:
-        # Neither NaN, NaT nor pandas' NA is plainly equal to itself.
-        if label is None or not isinstance(same := label == label, bool | np.bool_) or not same:
-            row = next(row for row, other in enumerate(labels) if other is label)
-            _refuse_missing(name, row, label)
+    for code, label in enumerate(distinct):
+        if is_missing(label):
+            _refuse_missing(name, (codes == code).argmax(), label)
         if isinstance(label, Real) and label % 1 != 0:
             _refuse_continuous(name, label)
     try:
-        distinct.sort()
+        order = sorted(range(len(distinct)), key=distinct.__getitem__)
     except TypeError:
         kinds = sorted({type(label).__name__ for label in distinct})
         raise TypeError(f"The labels in {name} cannot be sorted: they are {kinds}.") from None
-    position = {label: number for number, label in enumerate(distinct)}
-    codes = np.fromiter(map(position.__getitem__, labels), np.int32, len(labels))
-    return np.fromiter(distinct, object, len(distinct)), codes
+    ranks = np.argsort(order).astype(np.int32)
+    return np.fromiter(distinct, object, len(distinct))[order], ranks[codes]
 
 
 def _check_classes(classes: Array, labels: Array, name: str) -> None:

@@ -3,6 +3,7 @@
 Tables of scores are C-contiguous float64, shaped (n_columns, n_outputs), and labels are int32.
 """
 
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -151,3 +152,32 @@ class CentreStyle(NamedTuple):
 
     unit: bool = False
     single: bool = False
+
+
+class Character(IntEnum):
+    """What a character is to the tokenizer. An invisible one is passed over, even in a word."""
+
+    SPACE = 0
+    LETTER = 1
+    MARK = 2
+    UNSPACED = 3
+    SYMBOL = 4
+    INVISIBLE = 5
+
+
+class TextRules(NamedTuple):
+    """`kinds` has a `Character` for every code point. A term has `shortest` to `longest` tokens."""
+
+    kinds: NDArray[np.uint8]
+    lowercase: bool
+    symbols: bool
+    shortest: int
+    longest: int
+
+
+class TermCounts(NamedTuple):
+    """CSR rows: text i has the cells from ``starts[i]`` to ``starts[i + 1]``."""
+
+    starts: Positions
+    terms: Labels
+    counts: NDArray[np.int64]

@@ -1,7 +1,7 @@
 """Fitting and predicting, written once for every Naive Bayes estimator."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -13,15 +13,13 @@ from tallymeans._base.labels import encode_labels, positions_in
 from tallymeans._base.parameters import as_floats
 from tallymeans._base.values import NO_NAN, Blaming, Rule, require
 from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import LabelledRows, map_blocks
+from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, SparseRows
-from tallymeans._kernels.arguments import Array, Block, Floats, Labels
-from tallymeans.bayes.likelihood import Likelihood, Tally
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans.bayes.likelihood import Finish, Likelihood, Tally
 
 TallyType = TypeVar("TallyType", bound=Tally)
-
-_SCORES_AT_A_TIME = 2**16
 
 
 class NaiveBayes(ClassifierMixin, Estimator, Generic[TallyType], metaclass=ABCMeta):
@@ -64,9 +62,9 @@ class NaiveBayes(ClassifierMixin, Estimator, Generic[TallyType], metaclass=ABCMe
             A weight of 3 counts as three rows, and one of 0 as none.
         """
         rows, columns = self._read_first(X)
-        classes, labels = encode_labels(y)
+        classes, labels = _read_labels(y, rows.n_rows)
         weights = read_weights(sample_weight, rows.n_rows)
-        self._learn(rows, classes, labels, weights, columns, earlier=None)
+        self._learn(LabelledRows(rows, labels, len(classes), weights), classes, columns, None)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -95,7 +93,7 @@ class NaiveBayes(ClassifierMixin, Estimator, Generic[TallyType], metaclass=ABCMe
         else:
             rows, columns = self._read_first(X)
             known = encode_labels(classes, "classes")[0]
-        met, labels = encode_labels(y)
+        met, labels = _read_labels(y, rows.n_rows)
         positions = positions_in(known, met)
         if (positions < 0).any():
             raise ValueError(
@@ -103,27 +101,33 @@ class NaiveBayes(ClassifierMixin, Estimator, Generic[TallyType], metaclass=ABCMe
                 f"in the initial classes {known}."
             )
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=True)
-        self._learn(rows, known, positions[labels], weights, columns, earlier)
+        self._learn(
+            LabelledRows(rows, positions[labels], len(known), weights), known, columns, earlier
+        )
         return self
 
     def _learn(
         self,
-        rows: Rows,
+        labelled: LabelledRows,
         classes: Array,
-        labels: Labels,
-        weights: Floats | None,
         columns: dict[str, Any],
         earlier: TallyType | None,
     ) -> None:
-        if len(labels) != rows.n_rows:
-            raise ValueError(
-                f"Found inconsistent numbers of samples: X has {rows.n_rows} rows "
-                f"and y has {len(labels)} labels."
-            )
-        self._check_model(len(classes), rows.n_columns)
-        with Blaming(rows, self._rules), np.errstate(all="ignore"):
-            tally = self._tally(LabelledRows(rows, labels, len(classes), weights))
+        self._check_model(len(classes), labelled.rows.n_columns)
+        with self._blaming(labelled.rows), np.errstate(all="ignore"):
+            tally = self._tally(labelled)
             self._publish_tally(tally if earlier is None else earlier + tally, classes, columns)
+
+    def _blaming(self, rows: Rows) -> AbstractContextManager[None]:
+        return Blaming(rows, self._rules)
+
+    def _traits(self) -> dict[str, Any]:
+        """What must agree between models for them to be merged."""
+        return {
+            "the number of features": self.n_features_in_,
+            "feature names": getattr(self, "feature_names_in_", None),
+            **self.get_params(),
+        }
 
     def _check_model(self, n_classes: int, n_columns: int) -> None:
         check_table_size(
@@ -176,39 +180,28 @@ class NaiveBayes(ClassifierMixin, Estimator, Generic[TallyType], metaclass=ABCMe
         )
         return out
 
-    def _score(
-        self,
-        rows: Rows,
-        log_prior: Floats,
-        out: Floats | None,
-        finish: Callable[[Floats, slice], None],
-    ) -> None:
-        """Score each block, into `out` or a scratch table, and finish it while it is in cache."""
+    def _score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
         n_classes = len(self.classes_)
         if log_prior.shape != (n_classes,):
             raise ValueError(f"The priors have shape {log_prior.shape}, not {(n_classes,)}.")
-        is_sparse = isinstance(rows, SparseRows)
-        score = self._likelihood().scorer(log_prior, is_sparse)
-
-        def task(block: Block, span: slice) -> None:
-            scores = np.empty((span.stop - span.start, n_classes)) if out is None else out[span]
-            require(score(block, scores))
-            finish(scores, span)
-
-        cell_cost = (0.25 + n_classes / 50) * (5 if is_sparse else 1)
-        with Blaming(rows, self._rules):
-            map_blocks(
-                rows,
-                task,
-                cost=3 + n_classes / 2 + rows.cells_per_row * cell_cost,
-                most_rows=_SCORES_AT_A_TIME // n_classes,
-            )
+        with self._blaming(rows):
+            self._likelihood().score(rows, log_prior, out, finish)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = NO_NAN not in self._rules
         return tags
+
+
+def _read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
+    classes, labels = encode_labels(y)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows "
+            f"and y has {len(labels)} labels."
+        )
+    return classes, labels
 
 
 def read_priors(name: str, priors: Any, n_classes: int) -> Floats:

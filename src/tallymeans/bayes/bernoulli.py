@@ -12,8 +12,16 @@ from tallymeans._base.values import NO_INFINITY, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels, PresenceTables, Zeros
-from tallymeans.bayes.discrete import DiscreteNB, check_smoothing
-from tallymeans.bayes.likelihood import Scorer, build_table, by_column, place, split_zeros
+from tallymeans.bayes.discrete import WideningNB, check_smoothing
+from tallymeans.bayes.likelihood import (
+    Likelihood,
+    Scorer,
+    build_table,
+    by_column,
+    place,
+    split_zeros,
+    widen,
+)
 
 _ONLY_SHARES = Rule(
     lambda values: (values < 0) | (values > 1), "With binarize=None, X must lie between 0 and 1"
@@ -61,6 +69,10 @@ class PresenceTally:
         tables = self.class_weights, self.present, self.missing
         return PresenceTally(*(place(table, positions, n_classes) for table in tables))
 
+    def widened(self, n_columns: int) -> "PresenceTally":
+        present, missing = widen(self.present, n_columns), widen(self.missing, n_columns)
+        return PresenceTally(self.class_weights, present, missing)
+
     def log_present(self, alphas: Floats, betas: Floats) -> Floats:
         """The (columns, classes) table of log P(present), under a Beta(alpha, beta) prior."""
 
@@ -81,7 +93,7 @@ class PresenceTally:
         return build_table(fill, *self.present.shape[::-1])
 
 
-class Bernoulli:
+class Bernoulli(Likelihood):
     """Scores rows from log P(present). The tables derived from that are made once, when needed."""
 
     def __init__(self, log_present: Floats, binarize: float | None) -> None:
@@ -111,7 +123,7 @@ class Bernoulli:
         )
 
 
-class BernoulliNB(DiscreteNB[PresenceTally]):
+class BernoulliNB(WideningNB[PresenceTally]):
     """Naive Bayes for features that are present or absent. NaN is a missing cell.
 
     P(present | class) is ``(rows with it + alpha) / (rows + alpha + beta)``.

@@ -3,7 +3,7 @@
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -16,7 +16,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels, Positions
 from tallymeans.bayes.discrete import DiscreteNB
-from tallymeans.bayes.likelihood import Scorer, place, split_zeros
+from tallymeans.bayes.likelihood import Likelihood, Scorer, place, split_zeros
 
 #: The most categories in one column.
 CATEGORY_LIMIT = 2**24
@@ -28,10 +28,11 @@ _ADVICE = (
 _NO_FRACTIONS = Rule(lambda values: values > np.trunc(values), "Categories must be whole numbers")
 
 
-def _starts(n_levels: Any, n_classes: int) -> Positions:
+def level_starts(n_levels: Any, n_classes: int, names: Any = None) -> Positions:
     """Where each column's categories start in a table of them all, and where the last ends."""
     widest = int(np.argmax(n_levels))
-    cause = f"Column {widest} has category codes up to {n_levels[widest] - 1:,.0f}"
+    name = widest if names is None else names[widest]
+    cause = f"Column {name!r} has category codes up to {n_levels[widest] - 1:,.0f}"
     if n_levels[widest] > CATEGORY_LIMIT:
         raise ValueError(f"{cause}, and the limit is {CATEGORY_LIMIT - 1:,}. {_ADVICE}")
     starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
@@ -50,7 +51,7 @@ class CategoryTally:
     @staticmethod
     def of(labelled: LabelledRows, least_levels: Any) -> "CategoryTally":
         k, d = labelled.n_labels, labelled.rows.n_columns
-        starts = _starts(np.maximum(_highest_codes(labelled) + 1, least_levels), k)
+        starts = level_starts(np.maximum(_highest_codes(labelled) + 1, least_levels), k)
         is_sparse = isinstance(labelled.rows, SparseRows)
 
         def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
@@ -78,12 +79,14 @@ class CategoryTally:
     def __add__(self, other: "CategoryTally") -> "CategoryTally":
         starts = self.starts
         if other.starts is not starts:
-            starts = _starts(np.maximum(np.diff(starts), np.diff(other.starts)), len(self.counts))
+            starts = level_starts(
+                np.maximum(np.diff(starts), np.diff(other.starts)), len(self.counts)
+            )
         counts = self._widened(starts) + other._widened(starts)
         return CategoryTally(self.class_weights + other.class_weights, counts, starts)
 
     def placed(self, positions: Labels, n_classes: int) -> "CategoryTally":
-        starts = _starts(np.diff(self.starts), n_classes)
+        starts = level_starts(np.diff(self.starts), n_classes)
         counts = place(self.counts, positions, n_classes)
         return CategoryTally(place(self.class_weights, positions, n_classes), counts, starts)
 
@@ -110,7 +113,8 @@ def _highest_codes(labelled: LabelledRows) -> Floats:
     return np.max(rows.tally(lambda: np.zeros(d), add, 0.5, table_bytes=8 * d), axis=0)
 
 
-class Categorical(NamedTuple):
+@dataclass
+class Categorical(Likelihood):
     log_prob: Floats
     starts: Positions
 

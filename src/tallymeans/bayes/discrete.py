@@ -1,12 +1,13 @@
 """The smoothing and the priors of the estimators that count."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base.parameters import as_floats, check_flag, check_number
+from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.base import NaiveBayes, TallyType, class_shares, read_priors
 
@@ -52,6 +53,32 @@ class DiscreteNB(NaiveBayes[TallyType]):
         # The checks' Gaussian blobs are not what these models describe.
         tags.classifier_tags.poor_score = True
         return tags
+
+
+class WideningNB(DiscreteNB[TallyType]):
+    """A model in which a column of zeros is as good as no column, so that more can be added."""
+
+    def widen(self, n_features: int) -> Self:
+        """Add columns at the end, in place, as if every row so far had been zero in them.
+
+        Parameters
+        ----------
+        n_features : int
+            The new number of columns, such as ``len(counter.vocabulary_)`` after a
+            `WordCounter.partial_fit`.
+        """
+        check_is_fitted(self, "classes_")
+        check_whole("n_features", n_features, self.n_features_in_)
+        if n_features == self.n_features_in_:
+            return self
+        if hasattr(self, "feature_names_in_"):
+            raise ValueError("A model with named columns cannot be widened: new ones have no name.")
+        self._check_model(len(self.classes_), int(n_features))
+        tally: Any = self._tally_so_far()
+        with np.errstate(all="ignore"):
+            columns = {"n_features_in_": int(n_features)}
+            self._publish_tally(tally.widened(int(n_features)), self.classes_, columns)
+        return self
 
 
 def check_smoothing(name: str, value: Any, n_columns: int) -> None:

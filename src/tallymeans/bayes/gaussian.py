@@ -3,7 +3,7 @@
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arguments import Block, Floats, GaussianTables, Labelled, Labels
 from tallymeans.bayes.base import NaiveBayes, class_shares, read_priors
-from tallymeans.bayes.likelihood import Scorer, by_column, place, split_zeros
+from tallymeans.bayes.likelihood import Likelihood, Scorer, by_column, place, split_zeros
 
 _AUTO_SMOOTHING = 1e-9
 _WIDEST_VECTOR = 8
@@ -101,7 +101,8 @@ class MomentTally:
         return np.where(seen, self.anchor + self.offset, column_mean), variance + epsilon, epsilon
 
 
-class Gaussian(NamedTuple):
+@dataclass
+class Gaussian(Likelihood):
     """(columns, classes) tables. A column with no variance gives no evidence."""
 
     mean: Floats

@@ -1,17 +1,22 @@
 """What every likelihood provides, and the table arithmetic that they share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from tallymeans._base.parameters import as_floats
-from tallymeans._engine.blocks import cut
+from tallymeans._base.values import require
+from tallymeans._engine.blocks import cut, map_blocks
+from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Block, Floats, Labels, Zeros
 
 #: Writes a block's joint log-likelihoods, and says whether its values were valid.
 Scorer: TypeAlias = Callable[[Block, Floats], bool]
+#: Takes a block's scores, and its span.
+Finish: TypeAlias = Callable[[Floats, slice], object]
 
 _CELLS_AT_A_TIME = 2**16
 #: Adding and taking back a log-likelihood below this costs about 1e-13.
@@ -30,14 +35,33 @@ class Tally(Protocol):
         """The same sums, with their classes at these positions among more."""
 
 
-class Likelihood(Protocol):
+class Likelihood(ABC):
+    @abstractmethod
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer: ...
+
+    def score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
+        """Score each block, into `out` or a scratch table, and finish it while it is in cache."""
+        n_classes, is_sparse = len(log_prior), isinstance(rows, SparseRows)
+        score = self.scorer(log_prior, is_sparse)
+
+        def task(block: Block, span: slice) -> None:
+            scores = np.empty((span.stop - span.start, n_classes)) if out is None else out[span]
+            require(score(block, scores))
+            finish(scores, span)
+
+        cell_cost = (0.25 + n_classes / 50) * (5 if is_sparse else 1)
+        cost = 3 + n_classes / 2 + rows.cells_per_row * cell_cost
+        map_blocks(rows, task, cost, most_rows=_CELLS_AT_A_TIME // n_classes)
 
 
 def place(table: Floats, positions: Labels, n_classes: int) -> Floats:
     placed = np.zeros((n_classes, *table.shape[1:]))
     placed[positions] = table
     return placed
+
+
+def widen(table: Floats, n_columns: int) -> Floats:
+    return np.pad(table, [(0, 0), (0, n_columns - table.shape[1])])
 
 
 def by_column(attribute: Any, name: str, n_classes: int, n_columns: int) -> Floats:

@@ -60,9 +60,9 @@ def merge(models: Iterable[Model]) -> Model:
 
 def _difference(first: NaiveBayes[Any], other: NaiveBayes[Any]) -> str | None:
     ours, theirs = _traits(first), _traits(other)
-    for name, value in ours.items():
-        if not np.array_equal(value, theirs[name]):
-            return f"{name} ({value!r} and {theirs[name]!r})"
+    for name in ours | theirs:
+        if not np.array_equal(ours.get(name), theirs.get(name)):  # type: ignore[arg-type]
+            return f"{name} ({ours.get(name)!r} and {theirs.get(name)!r})"
     return None
 
 
@@ -70,10 +70,8 @@ def _traits(model: NaiveBayes[Any]) -> dict[str, Any]:
     """What must agree between the parts, the type first."""
     traits = {
         "type": type(model).__name__,
-        "the number of features": model.n_features_in_,
-        "feature names": getattr(model, "feature_names_in_", None),
         "the type of their labels": _label_kind(model.classes_),
-        **model.get_params(),
+        **model._traits(),
     }
     if traits.get("priors") is not None or traits.get("class_prior") is not None:
         traits["the classes that their fixed priors belong to"] = model.classes_

@@ -3,7 +3,7 @@
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -12,8 +12,8 @@ from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels
-from tallymeans.bayes.discrete import DiscreteNB
-from tallymeans.bayes.likelihood import Scorer, build_table, by_column, place
+from tallymeans.bayes.discrete import WideningNB
+from tallymeans.bayes.likelihood import Likelihood, Scorer, build_table, by_column, place, widen
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,12 @@ class CountTally:
             place(self.counts, positions, n_classes),
         )
 
+    def widened(self, n_columns: int) -> "CountTally":
+        return CountTally(self.class_weights, widen(self.counts, n_columns))
 
-class Multinomial(NamedTuple):
+
+@dataclass
+class Multinomial(Likelihood):
     log_prob: Floats
 
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
@@ -70,7 +74,7 @@ def log_shares(counts: Floats, alphas: Floats) -> Floats:
     return table
 
 
-class CountingNB(DiscreteNB[CountTally]):
+class CountingNB(WideningNB[CountTally]):
     """What `MultinomialNB` and `ComplementNB` share: all but the step from counts to weights."""
 
     feature_count_: Floats

@@ -10,6 +10,7 @@ from tallymeans._kernels.python import (
     csr,
     decide,
     distance,
+    distinct,
     means,
     moments,
     score,
@@ -17,6 +18,7 @@ from tallymeans._kernels.python import (
     seed,
     sparse_distance,
     sparse_means,
+    words,
 )
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "csr",
     "decide",
     "distance",
+    "distinct",
     "means",
     "moments",
     "score",
@@ -32,4 +35,5 @@ __all__ = [
     "seed",
     "sparse_distance",
     "sparse_means",
+    "words",
 ]

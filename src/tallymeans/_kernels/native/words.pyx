@@ -1,0 +1,229 @@
+"""Counting the words of texts, and numbering them."""
+
+cimport cython
+cimport numpy as cnp
+from arrays cimport ints, longs, pointer, scratch
+from buffer cimport Buffer, copy_of, release, reserve
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND
+from lexicon cimport Word, Words, add_word, close_words, find_word, open_words, word_at
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, memset
+from simd cimport INSTRUCTION_SET
+from tokens cimport LETTER, Counter, close_counter, count_text
+
+import os
+
+import numpy as np
+
+from tallymeans._kernels.arguments import TermCounts
+
+cnp.import_array()
+BACKEND = INSTRUCTION_SET.decode()
+
+cdef uint64_t salt = int.from_bytes(os.urandom(8))
+
+ctypedef struct Text:
+    const void *characters
+    Py_ssize_t length, width
+
+ctypedef struct Numbered:
+    Word word
+    int64_t number
+
+
+@cython.final
+cdef class Lexicon:
+    cdef Words held
+
+    def __cinit__(self, words):
+        cdef Buffer padded = Buffer(NULL, 0)
+        cdef bytes encoded
+        open_words(&self.held, salt)
+        try:
+            for word in words:
+                encoded = word.encode()
+                reserve(&padded, len(encoded) + 8)
+                memcpy(padded.data, <const char *>encoded, len(encoded))
+                add_word(&self.held, Word(padded.data, len(encoded)))
+        finally:
+            release(&padded)
+
+    def __dealloc__(self):
+        close_words(&self.held)
+
+    def __len__(self):
+        return self.held.count
+
+    def numbers_of(self, Lexicon other, bint add):
+        result = np.empty(other.held.count, np.int32)
+        cdef int32_t *numbers = ints(result, other.held.count)
+        cdef Py_ssize_t i
+        cdef Word word
+        with nogil:
+            for i in range(other.held.count):
+                word = word_at(&other.held, i)
+                numbers[i] = add_word(&self.held, word) if add else find_word(&self.held, word)
+        return result
+
+    def words(self):
+        cdef Py_ssize_t i
+        cdef Word word
+        words = []
+        for i in range(self.held.count):
+            word = word_at(&self.held, i)
+            words.append(PyUnicode_DecodeUTF8(word.text, word.length, NULL))
+        return words
+
+    def select(self, numbers):
+        cdef const int64_t *chosen = self.checked(numbers)
+        cdef Lexicon selection = Lexicon(())
+        cdef Py_ssize_t i, n = len(numbers)
+        with nogil:
+            for i in range(n):
+                add_word(&selection.held, word_at(&self.held, chosen[i]))
+        return selection
+
+    def in_order(self, numbers):
+        cdef list owner = []
+        cdef const int64_t *chosen = self.checked(numbers)
+        cdef Py_ssize_t i, j, first = 0, n = len(numbers)
+        cdef Word word
+        # NumPy sorts by the first seven bytes; few words share those.
+        heads = np.zeros(n, np.int64)
+        cdef int64_t *head = longs(heads, n)
+        for i in range(n):
+            word = word_at(&self.held, chosen[i])
+            for j in range(min(word.length, <Py_ssize_t>7)):
+                head[i] |= <int64_t><uint8_t>word.text[j] << 8 * (6 - j)
+        order = heads.argsort()
+        heads, result = heads[order], numbers[order]
+        head = longs(heads, n)
+        cdef int64_t *ordered = longs(result, n)
+        cdef Numbered *tied = <Numbered *>scratch(owner, n * sizeof(Numbered))
+        with nogil:
+            for i in range(1, n + 1):
+                if i == n or head[i] != head[first]:
+                    if i - first > 1:
+                        sort_fully(&self.held, ordered + first, i - first, tied)
+                    first = i
+        return result
+
+    cdef const int64_t *checked(self, numbers) except NULL:
+        if len(numbers) and not 0 <= numbers.min() <= numbers.max() < self.held.count:
+            raise IndexError("The lexicon has no such word.")
+        return longs(numbers, len(numbers))
+
+
+cdef void sort_fully(
+    const Words *words, int64_t *numbers, Py_ssize_t n, Numbered *work
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        work[i].word, work[i].number = word_at(words, numbers[i]), numbers[i]
+    qsort(work, n, sizeof(Numbered), compare)
+    for i in range(n):
+        numbers[i] = work[i].number
+
+
+cdef int compare(const void *first, const void *second) noexcept nogil:
+    cdef Word a = (<const Numbered *>first).word, b = (<const Numbered *>second).word
+    return memcmp(a.text, b.text, min(a.length, b.length)) or (1 if a.length > b.length else -1)
+
+
+def count_terms(texts, rules, Lexicon stop_words):
+    cdef list owner = []
+    cdef tuple held = tuple(texts)
+    cdef Lexicon terms = Lexicon(())
+    cdef Py_ssize_t row, n_rows = len(held)
+    cdef Text *spans = <Text *>scratch(owner, n_rows * sizeof(Text))
+    cdef Text span
+    cdef Counter counter
+    for row in range(n_rows):
+        text = held[row]
+        if not isinstance(text, str):
+            raise TypeError("A kernel was given a text that is not a string.")
+        spans[row] = Text(PyUnicode_DATA(text), len(text), PyUnicode_KIND(text))
+    starts = np.zeros(n_rows + 1, np.int64)
+    cdef int64_t *ends = longs(starts, n_rows + 1) + 1
+    open_counter(&counter, rules)
+    counter.stop_words, counter.terms = &stop_words.held, &terms.held
+    try:
+        with nogil:
+            for row in range(n_rows):
+                span = spans[row]
+                if span.width == 1:
+                    count_text(&counter, <const uint8_t *>span.characters, span.length)
+                elif span.width == 2:
+                    count_text(&counter, <const uint16_t *>span.characters, span.length)
+                else:
+                    count_text(&counter, <const uint32_t *>span.characters, span.length)
+                ends[row] = counter.n_cells
+        return terms, TermCounts(
+            starts,
+            copy_of(&counter.cell_terms, counter.n_cells, cnp.NPY_INT32),
+            copy_of(&counter.cell_counts, counter.n_cells, cnp.NPY_INT64),
+        )
+    finally:
+        close_counter(&counter)
+
+
+cdef int open_counter(Counter *counter, rules) except -1:
+    cdef int code
+    cdef bint lowercase = rules.lowercase
+    memset(counter, 0, sizeof(Counter))
+    counter.kinds = <const uint8_t *>pointer(rules.kinds, cnp.NPY_UINT8, 0x110000)
+    counter.symbols = rules.symbols
+    counter.shortest, counter.longest = rules.shortest, rules.longest
+    for code in range(128):
+        if counter.kinds[code] == LETTER:
+            counter.in_word[code] = code + 32 * (lowercase and 65 <= code <= 90)
+    return 0
+
+
+def renumber(rows, columns):
+    cdef list owner = []
+    cdef Py_ssize_t n_rows = len(rows.starts) - 1, n_terms = len(columns)
+    cdef const int64_t *starts = longs(rows.starts, n_rows + 1)
+    cdef Py_ssize_t row, cell, term, rank, place, n_kept = 0, n_cells = starts[n_rows]
+    cdef const int32_t *terms = ints(rows.terms, n_cells)
+    cdef const int64_t *counts = longs(rows.counts, n_cells)
+    cdef const int32_t *column_of = ints(columns, n_terms)
+    order = columns.argsort()
+    cdef const int64_t *by_column = longs(order, n_terms)
+    new_starts = np.zeros(n_rows + 2, np.int64)
+    cdef int64_t *next_in_row = longs(new_starts, n_rows + 2) + 1
+    cdef int64_t *next_in_term = <int64_t *>scratch(owner, 8 * (n_terms + 2 * n_cells))
+    cdef int64_t *dealt = next_in_term + n_terms  # [cell][row, count]
+    # Two counting sorts: the cells are dealt out by column, then back to their rows.
+    with nogil:
+        for row in range(n_rows):
+            for cell in range(starts[row], starts[row + 1]):
+                next_in_term[terms[cell]] += 1
+                n_kept += column_of[terms[cell]] >= 0
+            next_in_row[row + 1] = n_kept
+    # As the rows fill, each one's next place advances to the start of the row after.
+    result = TermCounts(
+        new_starts[:n_rows + 1], np.empty(n_kept, np.int32), np.empty(n_kept, np.int64)
+    )
+    cdef int32_t *new_terms = ints(result.terms, n_kept)
+    cdef int64_t *new_counts = longs(result.counts, n_kept)
+    with nogil:
+        place = 0
+        for rank in range(n_terms):
+            term = by_column[rank]
+            next_in_term[term], place = place, place + next_in_term[term]
+        for row in range(n_rows):
+            for cell in range(starts[row], starts[row + 1]):
+                place = next_in_term[terms[cell]]
+                dealt[2 * place], dealt[2 * place + 1] = row, counts[cell]
+                next_in_term[terms[cell]] = place + 1
+        cell = 0
+        for rank in range(n_terms):
+            term = by_column[rank]
+            while cell < next_in_term[term] and column_of[term] >= 0:
+                place = next_in_row[dealt[2 * cell]]
+                new_terms[place], new_counts[place] = column_of[term], dealt[2 * cell + 1]
+                next_in_row[dealt[2 * cell]], cell = place + 1, cell + 1
+            cell = next_in_term[term]
+    return result

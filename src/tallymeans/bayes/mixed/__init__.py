@@ -1,0 +1,1 @@
+"""Naive Bayes on tables whose columns are of different kinds."""

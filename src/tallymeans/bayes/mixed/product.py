@@ -1,0 +1,66 @@
+"""The tally and the likelihood of a whole table, worked out a piece of it at a time."""
+
+import functools
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallymeans._base.tables import Table
+from tallymeans._engine.blocks import cut
+from tallymeans._kernels.arguments import Floats, Labels
+from tallymeans.bayes.likelihood import Finish, Likelihood, place
+from tallymeans.bayes.mixed.parts import Batch, Part, blank_parts
+
+_CELLS_AT_A_TIME = 2**21
+
+
+def _pieces(table: Table, n_scores: int) -> list[slice]:
+    return cut(range(table.n_rows), max(1, _CELLS_AT_A_TIME // (4 + table.n_columns + n_scores)))
+
+
+@dataclass(frozen=True)
+class MixedTally:
+    class_weights: Floats
+    parts: dict[Hashable, Part]
+
+    @staticmethod
+    def of(batch: Batch) -> "MixedTally":
+        def tally(piece: Batch) -> MixedTally:
+            class_weights = np.bincount(piece.labels, piece.weights, piece.n_labels)
+            parts = {key: part.of(piece) for key, part in blank_parts(piece.kinds).items()}
+            return MixedTally(class_weights.astype(np.float64), parts)
+
+        pieces = map(batch.take, _pieces(batch.table, 0))
+        return functools.reduce(operator.add, map(tally, pieces))
+
+    def __add__(self, other: "MixedTally") -> "MixedTally":
+        parts = {key: part + other.parts[key] for key, part in self.parts.items()}
+        return MixedTally(self.class_weights + other.class_weights, parts)
+
+    def placed(self, positions: Labels, n_classes: int) -> "MixedTally":
+        parts = {key: part.placed(positions, n_classes) for key, part in self.parts.items()}
+        return MixedTally(place(self.class_weights, positions, n_classes), parts)
+
+
+@dataclass(frozen=True)
+class Product:
+    """The product of the parts' likelihoods."""
+
+    factors: list[tuple[Part, Likelihood]]
+
+    def score(self, table: Table, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
+        for span in _pieces(table, len(log_prior)):
+            piece = table.take(span)
+            scores = np.empty((piece.n_rows, len(log_prior))) if out is None else out[span]
+            self._score_piece(piece, log_prior, scores)
+            finish(scores, span)
+
+    def _score_piece(self, piece: Table, log_prior: Floats, scores: Floats) -> None:
+        def add(terms: Floats, span: slice) -> None:
+            scores[span] += terms
+
+        scores[:] = log_prior
+        for part, likelihood in self.factors:
+            likelihood.score(part.encode(piece), np.zeros_like(log_prior), None, add)

@@ -1,0 +1,226 @@
+"""The estimator that turns strings into a matrix of word counts."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from tallymeans._base.estimator import Estimator
+from tallymeans._base.parameters import check_flag, check_whole, refuse
+from tallymeans._kernels.arguments import Array, Positions
+from tallymeans.text.characters import composed
+from tallymeans.text.counting import Census, Tokenizer, Vocabulary
+
+
+class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Count the words of texts in any script. On ASCII it gives `CountVectorizer`'s matrix.
+
+    A word is two or more letters, digits or underscores, with their marks. A run of a script
+    without spaces gives its characters and their adjacent pairs. A missing text is an empty row.
+
+    Parameters
+    ----------
+    lowercase : bool, default=True
+    symbols : bool, default=False
+        Whether each sign, such as £ or !, counts as a word.
+    stop_words : "english" or collection of str, optional
+        Words to leave out, before n-grams are formed.
+    ngram_range : (int, int), default=(1, 1)
+        The fewest and most consecutive words in a term.
+    min_df, max_df : int or float, default=1 and 1.0
+        The fewest and most texts that a term may be in; a float is a share of them.
+    max_features : int, optional
+        Keep only this many of the most frequent terms. Ties go by the terms' order.
+    vocabulary : mapping from term to column, or iterable of terms, optional
+        Count these terms and learn none.
+    binary : bool, default=False
+        Whether every count above 1 becomes 1.
+
+    Attributes
+    ----------
+    vocabulary_ : dict
+        Each term's column.
+    fixed_vocabulary_ : bool
+        Whether `vocabulary` was given.
+    """
+
+    vocabulary_: dict[str, int]
+    fixed_vocabulary_: bool
+    _prepared: tuple[dict[str, int], Vocabulary]
+
+    def __init__(
+        self,
+        *,
+        lowercase: bool = True,
+        symbols: bool = False,
+        stop_words: Any = None,
+        ngram_range: tuple[int, int] = (1, 1),
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_features: int | None = None,
+        vocabulary: Any = None,
+        binary: bool = False,
+    ) -> None:
+        self.lowercase = lowercase
+        self.symbols = symbols
+        self.stop_words = stop_words
+        self.ngram_range = ngram_range
+        self.min_df = min_df
+        self.max_df = max_df
+        self.max_features = max_features
+        self.vocabulary = vocabulary
+        self.binary = binary
+
+    def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
+        """Learn the vocabulary afresh. The texts may be any iterable, and are read once."""
+        self._learn(raw_documents, keep_rows=False)
+        return self
+
+    def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> Any:
+        """Learn the vocabulary afresh, and return the texts' counts."""
+        return self._finished(self._learn(raw_documents, keep_rows=True))
+
+    def partial_fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
+        """Append the texts' new terms as new columns. The old columns stay as they are.
+
+        A model fitted on the old columns follows with ``model.widen(len(counter.vocabulary_))``.
+        """
+        if self.vocabulary is not None:
+            return self.fit(raw_documents)
+        self._check_pruning()
+        keeps_all = self.min_df == 0 or (isinstance(self.min_df, Integral) and self.min_df == 1)
+        keeps_all &= self.max_df == 1 and not isinstance(self.max_df, Integral)
+        if not keeps_all or self.max_features is not None:
+            raise ValueError(
+                "partial_fit cannot apply min_df, max_df or max_features, which need all the "
+                "texts at once. Leave them at their defaults, or use fit."
+            )
+        known = self._vocabulary().terms if hasattr(self, "vocabulary_") else []
+        census, old = Census(raw_documents, self._tokenizer(), keep_rows=False), set(known)
+        met = census.vocabulary(census.all_in_order()).terms
+        self._publish_terms(Vocabulary(known + [term for term in met if term not in old]))
+        return self
+
+    def transform(self, raw_documents: Iterable[Any]) -> Any:
+        """A CSR matrix of int64 counts, a row for each text. Unknown terms are left out."""
+        return self._finished(self._vocabulary().count(raw_documents, self._tokenizer()))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The term of each column."""
+        return np.array(self._vocabulary().terms, object)
+
+    def _learn(self, texts: Any, keep_rows: bool) -> Any:
+        tokenizer = self._tokenizer()
+        self._check_pruning()
+        if self.vocabulary is not None:
+            vocabulary = self._given_vocabulary()
+            counts = vocabulary.count(texts, tokenizer)
+        else:
+            census = Census(texts, tokenizer, keep_rows)
+            chosen = self._choose_terms(census)
+            vocabulary, counts = census.vocabulary(chosen), census.matrix(chosen)
+        self._publish_terms(vocabulary)
+        return counts
+
+    def _choose_terms(self, census: Census) -> Positions:
+        if len(census.lexicon) == 0:
+            raise ValueError("Empty vocabulary: the texts have no words, or only stop words.")
+        least, most = (
+            limit if isinstance(limit, Integral) else limit * census.n_texts
+            for limit in (self.min_df, self.max_df)
+        )
+        if most < least:
+            raise ValueError(f"max_df allows {most:g} texts, fewer than min_df's {least:g}.")
+        chosen = np.flatnonzero((census.spread >= least) & (census.spread <= most))
+        if len(chosen) == 0:
+            raise ValueError("After pruning, no terms remain. Lower min_df, or raise max_df.")
+        chosen = census.lexicon.in_order(chosen)
+        if self.max_features is None:
+            return chosen
+        frequency = (census.spread if self.binary else census.frequency)[chosen]
+        return chosen[np.sort(np.argsort(-frequency, kind="stable")[: self.max_features])]
+
+    def _publish_terms(self, vocabulary: Vocabulary) -> None:
+        columns = dict(zip(vocabulary.terms, range(len(vocabulary.terms)), strict=True))
+        attributes = {"vocabulary_": columns, "fixed_vocabulary_": self.vocabulary is not None}
+        self._publish(attributes | {"_prepared": (columns, vocabulary)})
+
+    def _vocabulary(self) -> Vocabulary:
+        if not hasattr(self, "vocabulary_"):
+            if self.vocabulary is None:
+                check_is_fitted(self, "vocabulary_")
+            self._publish_terms(self._given_vocabulary())
+        source, prepared = self.__dict__.get("_prepared", (None, None))
+        if source is self.vocabulary_ and len(source) == len(prepared.terms):
+            return prepared
+        return Vocabulary(_terms_in_order(self.vocabulary_))
+
+    def _given_vocabulary(self) -> Vocabulary:
+        terms = list(map(composed, _terms_in_order(self.vocabulary)))
+        if repeated := [term for term, count in Counter(terms).items() if count > 1]:
+            raise ValueError(f"Duplicate term in vocabulary: {repeated[0]!r}.")
+        if self.lowercase and (upper := next((t for t in terms if t != t.lower()), None)):
+            warnings.warn(
+                f"The vocabulary has capitals, as in {upper!r}, which lowercased text never has.",
+                stacklevel=4,
+            )
+        return Vocabulary(terms)
+
+    def _tokenizer(self) -> Tokenizer:
+        for name in ("lowercase", "symbols", "binary"):
+            check_flag(name, getattr(self, name))
+        sizes = self.ngram_range
+        is_pair = isinstance(sizes, tuple | list) and len(sizes) == 2
+        if not (
+            is_pair and all(isinstance(n, Integral) for n in sizes) and 0 < sizes[0] <= sizes[1]
+        ):
+            refuse("ngram_range", sizes, "two whole numbers, with 1 <= fewest <= most")
+        stop_words = () if self.stop_words is None else self.stop_words
+        if isinstance(stop_words, str) and stop_words == "english":
+            stop_words = ENGLISH_STOP_WORDS
+        elif not _is_strings(stop_words):
+            refuse("stop_words", stop_words, "'english', a collection of strings or None")
+        return Tokenizer(bool(self.lowercase), bool(self.symbols), sizes, stop_words)
+
+    def _check_pruning(self) -> None:
+        check_whole("max_features", self.max_features, 1, also=(None,))
+        for name, limit in (("min_df", self.min_df), ("max_df", self.max_df)):
+            if not (isinstance(limit, Real) and 0 <= float(limit) <= 1):
+                check_whole(name, limit, 1)
+
+    def _finished(self, counts: Any) -> Any:
+        if self.binary:
+            counts.data[:] = 1
+        return counts
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.requires_fit = self.vocabulary is None
+        return tags
+
+
+def _is_strings(values: Any) -> bool:
+    is_collection = hasattr(values, "__len__") and not isinstance(values, str)
+    return is_collection and all(isinstance(value, str) for value in values)
+
+
+def _terms_in_order(vocabulary: Any) -> list[str]:
+    if isinstance(vocabulary, Iterable) and not hasattr(vocabulary, "__len__"):
+        vocabulary = list(vocabulary)
+    if not _is_strings(vocabulary) or len(vocabulary) == 0:
+        raise ValueError("The vocabulary must be a collection of one or more strings.")
+    if isinstance(vocabulary, Mapping):
+        if set(vocabulary.values()) != set(range(len(vocabulary))):
+            raise ValueError(
+                f"The vocabulary's columns must be 0 to {len(vocabulary) - 1}, each used once."
+            )
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    return sorted(vocabulary) if isinstance(vocabulary, set | frozenset) else list(vocabulary)
