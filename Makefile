@@ -10,7 +10,7 @@ FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 .PHONY: demo test lint compare bench dist check-install clean
 
-demo: $(VENV)/installed
+demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
 
 test: $(VENV)/dev
@@ -43,6 +43,10 @@ $(VENV)/installed: pyproject.toml
 	"$(BIN)/python" -m pip install --quiet "pip>=25.1"
 	"$(BIN)/python" -m pip install --quiet --group build
 	"$(BIN)/python" -m pip install --quiet --no-build-isolation -Cbuild-dir=build/editable -e .
+	touch $@
+
+$(VENV)/plot: $(VENV)/installed
+	"$(BIN)/python" -m pip install --quiet matplotlib
 	touch $@
 
 $(VENV)/dev: $(VENV)/installed

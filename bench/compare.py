@@ -17,6 +17,7 @@ from benchmarks import workloads
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import tallymeans
@@ -117,6 +118,19 @@ def text_and_tables():
     report("Adult, 1,000,000 rows", theirs[0], ours[0], 5, note)
 
 
+def tuning():
+    heading("Tuned and clustered Naive Bayes, against the same from scikit-learn's pieces")
+    X, y = workloads.news_counts()
+    search = GridSearchCV(sklearn.naive_bayes.MultinomialNB(), {"alpha": np.logspace(-4, 1, 11)})
+    theirs = best_time(partial(search.fit, X.astype(np.float64), y))[0]
+    ours = best_time(partial(tallymeans.MultinomialNB(alpha="auto").fit, X, y))[0]
+    report('alpha="auto", 20 Newsgroups', theirs, ours, 5)
+    X, y = workloads.mnist()
+    theirs = best_time(partial(peers.clustered_bayes, workloads.mnist_floats(), y, 64))[0]
+    ours = best_time(partial(tallymeans.ClusteredNB(n_clusters=64, random_state=0).fit, X, y))[0]
+    report("ClusteredNB, MNIST, 64 a class", theirs, ours, 5)
+
+
 def same_start():
     heading(f"K-means from the same start, {N_ITER} iterations, against the fastest exact peer")
     ratios = []
@@ -204,6 +218,7 @@ SECTIONS = {
     for section in (
         bayes,
         text_and_tables,
+        tuning,
         same_start,
         as_called,
         small,

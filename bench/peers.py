@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 import sklearn.cluster
 from sklearn.compose import make_column_transformer
-from sklearn.naive_bayes import CategoricalNB
+from sklearn.naive_bayes import CategoricalNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OrdinalEncoder
 
@@ -17,6 +17,14 @@ def table_pipeline(X):
         remainder=OrdinalEncoder(),
     )
     return make_pipeline(encoders, CategoricalNB())
+
+
+def clustered_bayes(X, y, n_clusters):
+    parts = np.empty(len(y), int)
+    for label in np.unique(y):
+        clusters = sklearn.cluster.KMeans(n_clusters, random_state=0).fit(X[y == label])
+        parts[y == label] = int(label) * n_clusters + clusters.labels_
+    return MultinomialNB().fit(X, parts)
 
 
 def _like_scikit_learn(estimator, **options):

@@ -1,18 +1,21 @@
 """Classify handwritten digits with Naive Bayes, then cluster the same images with K-means.
 
 Uses MNIST if TALLYMEANS_DATA names a folder that holds mnist/, and else scikit-learn's digits.
+Pictures go to the folder pictures/.
 """
 
 import os
 import time
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.metrics import classification_report
 from sklearn.model_selection import train_test_split
 
 import tallymeans
+from tallymeans import plot
 from tallymeans.datasets import read_idx
 
 
@@ -54,3 +57,15 @@ for cluster in range(10):
     print(
         f"  cluster {cluster}: {counts.sum():>6,} images, {share:.0%} of them a {counts.argmax()}"
     )
+
+side, pictures = round(X.shape[1] ** 0.5), Path("pictures")
+pictures.mkdir(exist_ok=True)
+for name, rows, labels in [
+    ("digits", X_test[:30], y_test[:30]),
+    ("likelihoods", np.exp(model.feature_log_prob_), model.classes_),
+    ("centres", clusters.cluster_centers_, range(10)),
+]:
+    plot.images(rows, (side, side), labels).figure.savefig(pictures / f"{name}.png")
+plot.clusters(clusters, X).figure.savefig(pictures / "clusters.png")
+plt.close("all")
+print(f"\nPictures of digits, likelihoods, centres and clusters are in {pictures.resolve()}")

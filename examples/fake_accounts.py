@@ -1,8 +1,10 @@
 """Tell fake accounts from real ones with known probabilities, and no training data."""
 
+from pathlib import Path
+
 import numpy as np
 
-from tallymeans import MixedNB
+from tallymeans import MixedNB, plot
 
 # Only the figures that the account below needs are known.
 model = MixedNB.from_probabilities(
@@ -19,3 +21,9 @@ joint = np.exp(model.predict_joint_log_proba(account)[0])
 for label, probability in zip(model.classes_, joint, strict=True):
     print(f"The prior times the likelihoods, if {label}: {probability:.3g}")
 print(f"The account is {model.predict(account)[0]}.")
+
+explanation = model.explain(account)
+print(explanation)
+Path("pictures").mkdir(exist_ok=True)
+plot.evidence(explanation).figure.savefig("pictures/account.png")
+print("Wrote pictures/account.png")

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ["MPLBACKEND"] = "agg"
+if os.environ.get("TALLYMEANS_DATA"):
+    # Some tests run in another folder.
+    os.environ["TALLYMEANS_DATA"] = os.path.abspath(os.environ["TALLYMEANS_DATA"])
+
 BACKENDS = tallymeans.available_backends()
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(params=BACKENDS)

@@ -1,5 +1,6 @@
 """The examples, and the code in the manual, run."""
 
+import os
 import re
 import runpy
 import sys
@@ -16,12 +17,34 @@ PAGES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def scratch_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "made_up", "real"),
+    [
+        ("kmeans_steps", r"sizes \[20 20\]", r"inertia 3.99351035, sizes \[20 20\]"),
+        ("word_presence", "100.0% right", r"2a: 63.1%.*\n.*na: 68.2%"),
+        ("topics", r"50 rows \(25%\): .*moon", r"rows \(2\d%\): .*nasa"),
+        ("segmentation", r"\n  3 .* best", r"proline +1100 +746.9"),
+    ],
+)
+def test_examples_with_and_without_data(monkeypatch, capsys, name, made_up, real):
+    for expected in [real] * bool(os.environ.get("TALLYMEANS_DATA")) + [made_up]:
+        runpy.run_path(ROOT / f"examples/{name}.py")
+        assert re.search(expected, capsys.readouterr().out)
+        monkeypatch.delenv("TALLYMEANS_DATA", raising=False)
+
+
 def test_demo_on_digits(monkeypatch, capsys):
     monkeypatch.delenv("TALLYMEANS_DATA", raising=False)
     runpy.run_path(ROOT / "examples/demo.py")
     assert re.search(
         r"Backend \w+.*of 90 right.*f1-score.*cluster 9", capsys.readouterr().out, re.S
     )
+    assert len(list(Path("pictures").glob("*.png"))) == 4
 
 
 def test_demo_on_mnist(data, capsys):

@@ -11,16 +11,20 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import scale
 
 from tallymeans import (
     BernoulliNB,
     CategoricalNB,
+    ClusteredNB,
     GaussianNB,
     KMeans,
     MixedNB,
     MultinomialNB,
     WordCounter,
+    choose_k,
 )
 from tallymeans.datasets import read_idx
 
@@ -60,15 +64,52 @@ def test_the_tutorials_smoothing_on_newsgroups(news):
     assert_allclose(scores, [0.631, 0.682], atol=5e-4)
 
 
-def test_mnist(backend, data):
+@pytest.fixture(scope="module")
+def mnist(data):
     X, y, X_test, y_test = (
         read_idx(data / f"mnist/{part}-{kind}-ubyte.gz")
         for part in ("train", "t10k")
         for kind in ("images-idx3", "labels-idx1")
     )
-    assert (
-        MultinomialNB().fit(X.reshape(-1, 784), y).score(X_test.reshape(-1, 784), y_test) == 0.8365
-    )
+    return X.reshape(-1, 784), y, X_test.reshape(-1, 784), y_test
+
+
+def test_mnist(backend, mnist):
+    assert MultinomialNB().fit(*mnist[:2]).score(*mnist[2:]) == 0.8365
+
+
+def test_mnist_in_parts(mnist):
+    assert ClusteredNB(n_clusters=64, random_state=0).fit(*mnist[:2]).score(*mnist[2:]) >= 0.955
+
+
+def test_tuning_on_newsgroups(news):
+    X, y, X_test, y_test = news
+    assert MultinomialNB(alpha="auto").fit(X, y).score(X_test, y_test) >= 0.795
+    model = MultinomialNB(calibrate=True).fit(X, y)
+    probabilities, is_right = model.predict_proba(X_test), model.predict(X_test) == y_test
+    confidence = probabilities.max(axis=1)
+    gaps = np.bincount(np.minimum(confidence * 15, 14).astype(int), is_right - confidence)
+    assert is_right.sum() == 5821
+    assert log_loss(y_test, probabilities) <= 1.05
+    assert np.abs(gaps).sum() / len(y_test) <= 0.05
+
+
+def test_top_words_on_newsgroups(posts):
+    counter = WordCounter()
+    model = MultinomialNB().fit(counter.fit_transform(posts[0]), posts[1])
+    assert model.top_features(4, feature_names=counter)["sci.space"] == [
+        "space",
+        "nasa",
+        "orbit",
+        "launch",
+    ]
+
+
+def test_choose_k_finds_the_true_k(data):
+    assert choose_k(scale(load_wine().data), range(2, 61)).best_k == 3
+    for row in pd.read_csv(data / "sipu/reference_sse.csv").itertuples():
+        if row.name[0] in "sau":
+            assert choose_k(np.loadtxt(data / f"sipu/{row.name}.txt"), range(2, 61)).best_k == row.k
 
 
 def test_votes_with_missing_cells_match_e1071(backend, data):

@@ -18,6 +18,8 @@ import tallymeans
 ESTIMATORS = [
     *(getattr(tallymeans, name)() for name in BAYES),
     tallymeans.MixedNB(),
+    tallymeans.ClusteredNB(),
+    tallymeans.MultinomialNB(alpha="auto", calibrate=True),
     tallymeans.KMeans(),
     tallymeans.MiniBatchKMeans(max_iter=5),
 ]

@@ -56,7 +56,7 @@ def small_blocks(monkeypatch):
         {"vocabulary": {"the": 1, "and": 0}},
         {"vocabulary": {"the", "and"}},
     ],
-    ids=str,
+    ids=" ".join,
 )
 @pytest.mark.filterwarnings("ignore:Your stop_words")
 def test_ascii_matches_count_vectorizer(backend, small_blocks, options):

@@ -7,14 +7,17 @@ from tallymeans._engine.backends import available_backends
 from tallymeans._engine.config import config_context, get_config
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
+from tallymeans.bayes.clustered import ClusteredNB
 from tallymeans.bayes.complement import ComplementNB
 from tallymeans.bayes.gaussian import GaussianNB
 from tallymeans.bayes.merging import merge
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
+from tallymeans.cluster.choosing import choose_k
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.seeding import kmeans_plusplus
+from tallymeans.pipelines import describe, explain, top_features
 from tallymeans.text.counter import WordCounter
 
 __version__ = version("tallymeans")
@@ -22,6 +25,7 @@ __version__ = version("tallymeans")
 __all__ = [
     "BernoulliNB",
     "CategoricalNB",
+    "ClusteredNB",
     "ComplementNB",
     "GaussianNB",
     "KMeans",
@@ -30,9 +34,13 @@ __all__ = [
     "MultinomialNB",
     "WordCounter",
     "available_backends",
+    "choose_k",
     "config_context",
     "datasets",
+    "describe",
+    "explain",
     "get_config",
     "kmeans_plusplus",
     "merge",
+    "top_features",
 ]

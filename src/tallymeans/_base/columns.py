@@ -45,13 +45,14 @@ class Column:
             return Column(self.name, cells, self._rows.start + rows)
         return Column(self.name, cells, self._rows[rows])
 
+    def cell(self, row: int) -> Any:
+        cell = getattr(self._cells, "iloc", self._cells)[row]
+        return cell.item() if isinstance(cell, np.number | np.str_) else cell
+
     def refuse(self, is_bad: Array, complaint: str) -> NoReturn:
         row = int(is_bad.argmax())
-        cell = getattr(self._cells, "iloc", self._cells)[row]
-        shown = cell.item() if isinstance(cell, np.number | np.str_) else cell
-        raise ValueError(
-            f"Column {self.name!r} {complaint}, but row {self._rows[row]} is {shown!r:.80}."
-        )
+        found = f"row {self._rows[row]} is {self.cell(row)!r:.80}"
+        raise ValueError(f"Column {self.name!r} {complaint}, but {found}.")
 
     def _kind(self) -> str:
         """NumPy's letter for the dtype, with "C" for categories."""

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tallymeans._base.matrices import as_rows, is_plain_array, is_plain_csr
@@ -21,7 +22,7 @@ def check_table_size(n_cells: int, cause: str, advice: str) -> None:
         )
 
 
-class Estimator(BaseEstimator):
+class Estimator(CallbackSupportMixin, BaseEstimator):
     """A fit changes nothing until `_publish`, so a failure or Ctrl-C leaves the model whole."""
 
     n_features_in_: int
@@ -32,7 +33,7 @@ class Estimator(BaseEstimator):
         """Read the rows of a new fit, and the attributes that describe their columns."""
         rows = as_rows(X, type(self).__name__)
         columns: dict[str, Any] = {"n_features_in_": rows.n_columns}
-        if not (is_plain_array(X) or is_plain_csr(X)):
+        if not (is_plain_array(X) or is_plain_csr(X) or rows is X):
             stand_in = copy.copy(self)
             validate_data(stand_in, X, skip_check_array=True)
             if hasattr(stand_in, "feature_names_in_"):

@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 from tallymeans._base.cells import is_missing
 from tallymeans._engine.blocks import cut
 from tallymeans._engine.config import kernels
-from tallymeans._kernels.arguments import Array, Labels
+from tallymeans._kernels.arguments import Array, Floats, Labels
 
 _ROWS_AT_A_TIME = 2**16
 
@@ -123,3 +123,20 @@ def _refuse_continuous(name: str, label: Any) -> None:
     raise ValueError(
         f"Unknown label type: continuous. {name} must hold class labels, but it has {label}."
     )
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
+    classes, labels = encode_labels(y)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows "
+            f"and y has {len(labels)} labels."
+        )
+    return classes, labels
+
+
+def place(table: Floats, positions: Labels, n_classes: int) -> Floats:
+    """A table with a row a class, with its rows at these positions among more."""
+    placed = np.zeros((n_classes, *table.shape[1:]))
+    placed[positions] = table
+    return placed

@@ -36,6 +36,8 @@ def as_rows(X: Any, owner: str) -> Rows:
         return DenseRows(np.asarray(X))
     if is_plain_csr(X):
         return _sparse_rows(X)
+    if isinstance(X, Rows):
+        return X
     if nw.dependencies.is_into_dataframe(X) and min(X.shape) > 0 and not _is_sparse_frame(X):
         return _frame_rows(X)
     if nw.dependencies.is_polars_lazyframe(X):

@@ -17,6 +17,10 @@ class Table:
         self.columns = {column.name: column for column in columns}
         self.n_rows, self.n_columns = n_rows, len(columns)
 
+    @property
+    def cells_per_row(self) -> float:
+        return self.n_columns
+
     def take(self, rows: slice | Array) -> "Table":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         return Table([column.take(rows) for column in self.columns.values()], n_rows)

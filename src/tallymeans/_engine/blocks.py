@@ -10,7 +10,7 @@ from typing import TypeVar
 from tallymeans._engine.config import is_compiled, thread_count
 from tallymeans._engine.rows import ConvertedRows, Rows, SparseRows
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import CHUNK_ROWS, Block, Floats, Labelled, Labels
+from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Block, Floats, Labelled, Labels
 
 Result = TypeVar("Result")
 Tables = TypeVar("Tables")
@@ -65,6 +65,12 @@ class LabelledRows:
 
     def __init__(self, rows: Rows, labels: Labels, n_labels: int, weights: Floats | None) -> None:
         self.rows, self.labels, self.n_labels, self.weights = rows, labels, n_labels, weights
+
+    def take(self, positions: Array) -> "LabelledRows":
+        weights = None if self.weights is None else self.weights[positions]
+        return LabelledRows(
+            self.rows.take(positions), self.labels[positions], self.n_labels, weights
+        )
 
     def tally(
         self,

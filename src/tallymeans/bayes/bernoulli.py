@@ -2,26 +2,38 @@
 
 import functools
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tallymeans._base.parameters import as_floats, check_number
+from tallymeans._base.labels import place
+from tallymeans._base.parameters import check_number
 from tallymeans._base.values import NO_INFINITY, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels, PresenceTables, Zeros
-from tallymeans.bayes.discrete import WideningNB, check_smoothing
+from tallymeans._kernels.arguments import (
+    Array,
+    Block,
+    Floats,
+    Labelled,
+    Labels,
+    PresenceTables,
+    Zeros,
+)
+from tallymeans._kernels.python.terms import as_presence, times
+from tallymeans.bayes.discrete import WideningNB, check_smoothing, spread_smoothing
+from tallymeans.bayes.left_out import presence
 from tallymeans.bayes.likelihood import (
     Likelihood,
     Scorer,
     build_table,
     by_column,
-    place,
     split_zeros,
     widen,
 )
+from tallymeans.bayes.marks import Marks, count_marks
 
 _ONLY_SHARES = Rule(
     lambda values: (values < 0) | (values > 1), "With binarize=None, X must lie between 0 and 1"
@@ -73,6 +85,20 @@ class PresenceTally:
         present, missing = widen(self.present, n_columns), widen(self.missing, n_columns)
         return PresenceTally(self.class_weights, present, missing)
 
+    def left_out(
+        self, labelled: LabelledRows, binarize: float | None, alpha: Any, beta: Any
+    ) -> Floats:
+        k, d = self.present.shape
+        smoothing = spread_smoothing(alpha, d), spread_smoothing(alpha if beta is None else beta, d)
+        scores = Bernoulli(self.log_present(*smoothing), binarize).scores(labelled.rows, k)
+        absent = np.maximum(self.class_weights[:, None] - self.missing - self.present, 0)
+        threshold = _threshold_for(binarize, labelled.rows.dtype)
+        return presence.bernoulli(labelled, scores, threshold, (self.present, absent), smoothing)
+
+    def marks(self, alphas: Floats, betas: Floats) -> Floats:
+        sizes = self.class_weights[:, None] - self.missing
+        return count_marks(self.present, sizes, alphas, alphas + betas, self.class_weights)
+
     def log_present(self, alphas: Floats, betas: Floats) -> Floats:
         """The (columns, classes) table of log P(present), under a Beta(alpha, beta) prior."""
 
@@ -115,6 +141,11 @@ class Bernoulli(Likelihood):
     def zeros(self) -> Zeros:
         return split_zeros(self.tables.log_absent)
 
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        shares = as_presence(values, _threshold_for(self.binarize, dtype))[0]
+        present = times(shares, self.log_present[columns, classes])
+        return present + times(1 - shares, self.tables.log_absent[columns, classes])
+
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         score: Any = kernels.score_cells.presence if sparse else kernels.score.presence
         tables, rest = self.tables, (self.zeros, log_prior) if sparse else (log_prior,)
@@ -130,13 +161,13 @@ class BernoulliNB(WideningNB[PresenceTally]):
 
     Parameters
     ----------
-    alpha : float or array-like of shape (n_features,), default=1.0
-        Added to every count of presence.
+    alpha : "auto", float or array-like of shape (n_features,), default=1.0
+        Added to every count of presence. "auto" picks it by leave-one-out.
     beta : float or array-like of shape (n_features,), optional
         Added to every count of absence; `alpha` by default.
     binarize : float or None, default=0.0
         A value above this is present. With None, X must lie between 0 and 1 already.
-    force_alpha, fit_prior, class_prior
+    force_alpha, fit_prior, class_prior, calibrate
         As for `MultinomialNB`.
 
     Attributes
@@ -162,6 +193,7 @@ class BernoulliNB(WideningNB[PresenceTally]):
         binarize: float | None = 0.0,
         fit_prior: bool = True,
         class_prior: Any = None,
+        calibrate: bool = False,
     ) -> None:
         self.alpha = alpha
         self.beta = beta
@@ -169,6 +201,7 @@ class BernoulliNB(WideningNB[PresenceTally]):
         self.binarize = binarize
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.calibrate = calibrate
 
     @property
     def _rules(self) -> tuple[Rule, ...]:  # type: ignore[override]
@@ -187,10 +220,20 @@ class BernoulliNB(WideningNB[PresenceTally]):
         missing = np.broadcast_to(self._missing_count, self.feature_count_.shape)
         return PresenceTally(self.class_count_, self.feature_count_, missing)
 
+    def _smoothing(self, n_columns: int) -> tuple[Floats, Floats]:
+        alphas = self._alphas(n_columns)
+        return alphas, alphas if self.beta is None else spread_smoothing(self.beta, n_columns, 0)
+
+    def _left_out(
+        self, tally: PresenceTally, labelled: LabelledRows, alphas: Any
+    ) -> Iterator[Floats]:
+        return (tally.left_out(labelled, self.binarize, alpha, self.beta) for alpha in alphas)
+
+    def _marks(self, names: Array) -> list[Marks]:
+        return [Marks(self._tally_so_far().marks(*self._smoothing(len(names))), names)]
+
     def _estimate(self, tally: PresenceTally) -> dict[str, Any]:
-        alphas = self._alphas(tally.present.shape[1])
-        betas = alphas if self.beta is None else as_floats("beta", self.beta)
-        table = tally.log_present(alphas, np.broadcast_to(betas, alphas.shape))
+        table = tally.log_present(*self._smoothing(tally.present.shape[1]))
         log_prob = table.T
         # A change in place would leave the tables derived from it stale.
         log_prob.flags.writeable = False

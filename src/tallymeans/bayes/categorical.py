@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,17 @@ import numpy as np
 from sklearn.utils import Tags
 
 from tallymeans._base.estimator import check_table_size
+from tallymeans._base.labels import place
 from tallymeans._base.parameters import check_number, refuse
 from tallymeans._base.values import NO_INFINITY, NO_NEGATIVES, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import SparseRows
-from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels, Positions
-from tallymeans.bayes.discrete import DiscreteNB
-from tallymeans.bayes.likelihood import Likelihood, Scorer, place, split_zeros
+from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Positions
+from tallymeans.bayes.discrete import LEAST_ALPHA, DiscreteNB
+from tallymeans.bayes.left_out import categories
+from tallymeans.bayes.likelihood import Likelihood, Scorer, split_zeros
+from tallymeans.bayes.marks import Marks, count_marks
 
 #: The most categories in one column.
 CATEGORY_LIMIT = 2**24
@@ -90,6 +94,25 @@ class CategoryTally:
         counts = place(self.counts, positions, n_classes)
         return CategoryTally(place(self.class_weights, positions, n_classes), counts, starts)
 
+    def left_out(self, labelled: LabelledRows, alpha: float) -> Floats:
+        alpha = max(alpha, LEAST_ALPHA)
+        score = self.likelihood(alpha).array_scorer(labelled.n_labels)
+        return categories.categorical(labelled, score, self.counts, self.starts, alpha)
+
+    def marks(self, alpha: float, names: Array, levels: Any) -> Marks:
+        """`levels` has each column's categories, as they are to be shown."""
+        n_levels = np.diff(self.starts)
+        sizes = np.add.reduceat(self.counts, self.starts[:-1], axis=1).repeat(n_levels, axis=1)
+        added = alpha * n_levels.repeat(n_levels)
+        shown = [
+            f"{name} = {v}" for name, vs in zip(names, levels, strict=True) for v in vs or [""]
+        ]
+        evidence = count_marks(self.counts, sizes, alpha, added, self.class_weights)
+        return Marks(evidence, np.array(shown, object))
+
+    def likelihood(self, alpha: float) -> "Categorical":
+        return Categorical(self.log_prob(alpha).T.copy(), self.starts)
+
     def log_prob(self, alpha: float) -> Floats:
         """log P(code | class), laid out like the counts."""
         n_levels, smoothed = np.diff(self.starts), self.counts + alpha
@@ -118,6 +141,11 @@ class Categorical(Likelihood):
     log_prob: Floats
     starts: Positions
 
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        is_known = values < np.diff(self.starts)[columns]
+        levels = self.starts[columns] + np.where(is_known, values, 0).astype(np.int64)
+        return np.where(is_known, self.log_prob[levels, classes], 0)
+
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         zeros = split_zeros(self.log_prob[self.starts[:-1]]) if sparse else None
         score = kernels.score_cells.categories
@@ -132,11 +160,11 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        Added to every count.
+    alpha : "auto" or float, default=1.0
+        Added to every count. "auto" picks it by leave-one-out.
     min_categories : int or array-like of shape (n_features,), optional
         The least number of categories that a column has, whether or not they are seen.
-    force_alpha, fit_prior, class_prior
+    force_alpha, fit_prior, class_prior, calibrate
         As for `MultinomialNB`.
 
     Attributes
@@ -155,20 +183,22 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
     def __init__(
         self,
         *,
-        alpha: float = 1.0,
+        alpha: float | str = 1.0,
         force_alpha: bool = True,
         fit_prior: bool = True,
         class_prior: Any = None,
         min_categories: Any = None,
+        calibrate: bool = False,
     ) -> None:
         self.alpha = alpha
         self.force_alpha = force_alpha
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.calibrate = calibrate
         self.min_categories = min_categories
 
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
-        check_number("alpha", self.alpha)
+        check_number("alpha", self.alpha, also=("auto",))
         super()._check_parameters(n_classes, n_columns)
         if self.min_categories is not None:
             least = np.asarray(self.min_categories)
@@ -192,6 +222,15 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
             "category_count_": [tally.counts[:, span] for span in spans],
             "feature_log_prob_": [log_prob[:, span] for span in spans],
         }
+
+    def _left_out(
+        self, tally: CategoryTally, labelled: LabelledRows, alphas: Any
+    ) -> Iterator[Floats]:
+        return (tally.left_out(labelled, alpha) for alpha in alphas)
+
+    def _marks(self, names: Array) -> list[Marks]:
+        tally = self._tally_so_far()
+        return [tally.marks(self._alphas(1)[0], names, map(range, np.diff(tally.starts)))]
 
     def _likelihood(self) -> Categorical:
         log_prob, starts = self._joined("feature_log_prob_")

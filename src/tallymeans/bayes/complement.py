@@ -1,11 +1,15 @@
 """Complement Naive Bayes (Rennie et al., 2003): a row goes to the class least like its rest."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tallymeans._base.parameters import check_flag
+from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Floats
+from tallymeans.bayes.discrete import spread_smoothing
+from tallymeans.bayes.left_out.counts import complement
 from tallymeans.bayes.multinomial import CountingNB, CountTally, log_shares
 
 
@@ -14,7 +18,7 @@ class ComplementNB(CountingNB):
 
     Parameters
     ----------
-    alpha, force_alpha, fit_prior, class_prior
+    alpha, force_alpha, fit_prior, class_prior, calibrate
         As for `MultinomialNB`. As in scikit-learn, the priors do not enter a prediction.
     norm : bool, default=False
         Whether each class's weights are scaled to sum to 1.
@@ -37,11 +41,13 @@ class ComplementNB(CountingNB):
         fit_prior: bool = True,
         class_prior: Any = None,
         norm: bool = False,
+        calibrate: bool = False,
     ) -> None:
         self.alpha = alpha
         self.force_alpha = force_alpha
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.calibrate = calibrate
         self.norm = norm
 
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
@@ -59,6 +65,13 @@ class ComplementNB(CountingNB):
             "feature_count_": tally.counts,
             "feature_log_prob_": weights.T,
         }
+
+    def _left_out(self, tally: CountTally, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
+        grid = [spread_smoothing(alpha, tally.counts.shape[1]) for alpha in alphas]
+        return complement(labelled, tally.counts, grid, self.norm)
+
+    def _scoring_prior(self, n_classes: int) -> Floats:
+        return np.ones(n_classes)
 
     def _log_prior(self) -> Floats:
         if len(self.classes_) == 1:

@@ -9,9 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
 from tallymeans._kernels.arguments import Floats
-from tallymeans.bayes.base import NaiveBayes, TallyType, class_shares, read_priors
+from tallymeans.bayes.base import NaiveBayes
+from tallymeans.bayes.learning import TallyType, class_shares, read_priors
 
-_LEAST_UNFORCED_ALPHA = 1e-10
+#: The least alpha that is not forced, and the least with which rows are left out.
+LEAST_ALPHA = 1e-10
 
 
 class DiscreteNB(NaiveBayes[TallyType]):
@@ -24,26 +26,32 @@ class DiscreteNB(NaiveBayes[TallyType]):
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
         check_flag("force_alpha", self.force_alpha)
         check_flag("fit_prior", self.fit_prior)
-        check_smoothing("alpha", self.alpha, n_columns)
+        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
+        if not is_auto:
+            check_smoothing("alpha", self.alpha, n_columns)
         if self.class_prior is not None:
             read_priors("class_prior", self.class_prior, n_classes)
-        if not self.force_alpha and np.min(self.alpha) < _LEAST_UNFORCED_ALPHA:
+        if not (is_auto or self.force_alpha) and np.min(self.alpha) < LEAST_ALPHA:
             warnings.warn(
-                f"alpha too small: it is raised to {_LEAST_UNFORCED_ALPHA}. "
+                f"alpha too small: it is raised to {LEAST_ALPHA}. "
                 "Use force_alpha=True to keep it as it is.",
                 stacklevel=5,
             )
 
     def _alphas(self, n_columns: int) -> Floats:
-        least = 0 if self.force_alpha else _LEAST_UNFORCED_ALPHA
-        return np.broadcast_to(np.maximum(as_floats("alpha", self.alpha), least), n_columns)
+        alpha = self.alpha
+        if isinstance(alpha, str) and (alpha := self.__dict__.get("alpha_")) is None:
+            raise ValueError("alpha='auto' is chosen by fit or a first batch: call fit again.")
+        return spread_smoothing(alpha, n_columns, 0 if self.force_alpha else LEAST_ALPHA)
+
+    def _fixed_prior(self, n_classes: int) -> Floats | None:
+        if self.class_prior is not None:
+            return read_priors("class_prior", self.class_prior, n_classes)
+        return None if self.fit_prior else np.full(n_classes, 1 / n_classes)
 
     def _estimate_prior(self, class_weights: Floats) -> dict[str, Any]:
-        if self.class_prior is not None:
-            prior = read_priors("class_prior", self.class_prior, len(class_weights))
-        else:
-            prior = class_shares(class_weights if self.fit_prior else np.ones_like(class_weights))
-        return {"class_log_prior_": np.log(prior)}
+        prior = self._fixed_prior(len(class_weights))
+        return {"class_log_prior_": np.log(class_shares(class_weights) if prior is None else prior)}
 
     def _log_prior(self) -> Floats:
         return np.ascontiguousarray(self.class_log_prior_, np.float64)
@@ -76,15 +84,19 @@ class WideningNB(DiscreteNB[TallyType]):
         self._check_model(len(self.classes_), int(n_features))
         tally: Any = self._tally_so_far()
         with np.errstate(all="ignore"):
-            columns = {"n_features_in_": int(n_features)}
+            columns = self._column_attributes() | {"n_features_in_": int(n_features)}
             self._publish_tally(tally.widened(int(n_features)), self.classes_, columns)
         return self
+
+
+def spread_smoothing(value: Any, n_columns: int, least: float = LEAST_ALPHA) -> Floats:
+    return np.broadcast_to(np.maximum(as_floats("alpha", value), least), n_columns)
 
 
 def check_smoothing(name: str, value: Any, n_columns: int) -> None:
     """One pseudo-count, or one a column."""
     if np.ndim(value) == 0:
-        check_number(name, value)
+        check_number(name, value, also=("auto",) * (name == "alpha"))
         return
     values = as_floats(name, value)
     if values.shape != (n_columns,):

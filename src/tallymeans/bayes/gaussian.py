@@ -1,104 +1,46 @@
 """The Gaussian likelihood: each column is normal within a class."""
 
-import functools
-import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tallymeans._base.moments import MomentTally
 from tallymeans._base.parameters import check_number
 from tallymeans._base.values import NO_INFINITY, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import SparseRows
-from tallymeans._kernels.arguments import Block, Floats, GaussianTables, Labelled, Labels
-from tallymeans.bayes.base import NaiveBayes, class_shares, read_priors
-from tallymeans.bayes.likelihood import Likelihood, Scorer, by_column, place, split_zeros
+from tallymeans._kernels.arguments import Array, Floats, GaussianTables
+from tallymeans.bayes.base import NaiveBayes
+from tallymeans.bayes.learning import class_shares, read_priors
+from tallymeans.bayes.left_out import measurements
+from tallymeans.bayes.likelihood import Likelihood, Scorer, by_column, split_zeros
+from tallymeans.bayes.marks import Marks, gaussian_marks
 
 _AUTO_SMOOTHING = 1e-9
-_WIDEST_VECTOR = 8
 
 
-@dataclass(frozen=True)
-class MomentTally:
-    """By class and column: the observed weight, the mean, and the sum of squared deviations.
+class Smoothing:
+    """The way from a class's scatter and weight to its variance."""
 
-    The mean is an anchor, one of the values seen, plus an offset. Data far from the origin so
-    keeps its digits, and the scatter is exactly zero just when all the values are equal.
-    """
-
-    class_weights: Floats
-    weight: Floats
-    anchor: Floats
-    offset: Floats
-    scatter: Floats
-
-    @staticmethod
-    def of(labelled: LabelledRows) -> "MomentTally":
-        k, d = labelled.n_labels, labelled.rows.n_columns
-        width = -(-d // _WIDEST_VECTOR) * _WIDEST_VECTOR
-
-        def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
-            require(kernels.moments.add_moments(block, owned, *tables))
-
-        def finish(class_weights: Floats, moments: Floats, stored: Floats) -> MomentTally:
-            tally = MomentTally(class_weights, *moments[:, :, :d].transpose(1, 0, 2))
-            if not isinstance(labelled.rows, SparseRows):
-                return tally
-            unstored, zero = np.maximum(class_weights[:, None] - stored, 0), np.zeros((1, 1))
-            return tally + MomentTally(np.zeros(k), unstored, zero, zero, zero)
-
-        parts = labelled.tally(
-            lambda: (np.zeros(k), np.zeros((k, 4, width)), np.zeros((k, d))),
-            add,
-            0.5,
-            table_bytes=40 * k * width,
-        )
-        return functools.reduce(operator.add, (finish(*part) for part in parts))
-
-    def __add__(self, other: "MomentTally") -> "MomentTally":
-        """Chan, Golub and LeVeque's rule, keeping the heavier side's anchor."""
-        weight, keep = self.weight + other.weight, self.weight >= other.weight
-        gap = (other.anchor - self.anchor) + (other.offset - self.offset)
-        share = np.minimum(self.weight, other.weight) / np.where(weight > 0, weight, 1)
-        step = share * gap
-        return MomentTally(
-            self.class_weights + other.class_weights,
-            weight,
-            np.where(keep, self.anchor, other.anchor),
-            np.where(keep, self.offset + step, other.offset - step),
-            self.scatter + other.scatter + step * np.maximum(self.weight, other.weight) * gap,
-        )
-
-    def placed(self, positions: Labels, n_classes: int) -> "MomentTally":
-        return MomentTally(*(place(table, positions, n_classes) for table in vars(self).values()))
-
-    def column_moments(self) -> tuple[Floats, Floats]:
-        """Each column's mean and variance over all classes."""
-        anchor = np.take_along_axis(self.anchor, self.weight.argmax(axis=0)[None], axis=0)[0]
-        total = self.weight.sum(axis=0)
-        total[total == 0] = 1
-        gaps = np.where(self.weight > 0, (self.anchor - anchor) + self.offset, 0)
-        offset = (self.weight * gaps).sum(axis=0) / total
-        scatter = (self.scatter + self.weight * (gaps - offset) ** 2).sum(axis=0)
-        return anchor + offset, scatter / total
-
-    def estimate(self, var_smoothing: Any) -> tuple[Floats, Floats, Any]:
-        """The means, the smoothed variances, and what smoothing added."""
-        column_mean, column_variance = self.column_moments()
-        require(bool(np.isfinite(column_variance).all()))
-        seen = self.weight > 0
-        variance = np.where(seen, self.scatter / self.weight, column_variance)
+    def __init__(self, tally: MomentTally, var_smoothing: Any) -> None:
+        self.column_mean, self.column_variance = tally.column_moments()
+        require(bool(np.isfinite(self.column_variance).all()))
         if var_smoothing == "auto":
-            epsilon = _AUTO_SMOOTHING * column_variance
+            self.epsilon = _AUTO_SMOOTHING * self.column_variance
         else:
-            epsilon = var_smoothing * column_variance.max()
-        if var_smoothing == "auto" or epsilon == 0:
+            self.epsilon = var_smoothing * self.column_variance.max()
+        self._stands_in = var_smoothing == "auto" or self.epsilon == 0
+
+    def __call__(self, scatter: Floats, weight: Floats) -> Floats:
+        seen = weight > 0
+        variance = np.where(seen, scatter / weight, self.column_variance)
+        if self._stands_in:
             # A class that is constant in a column is as sure of it as its weight allows.
-            stand_in = np.minimum(column_variance / self.weight, np.finfo(np.float64).max / 2)
+            stand_in = np.minimum(self.column_variance / weight, np.finfo(np.float64).max / 2)
             variance = np.where(seen & (variance == 0), stand_in, variance)
-        return np.where(seen, self.anchor + self.offset, column_mean), variance + epsilon, epsilon
+        return variance + self.epsilon
 
 
 @dataclass
@@ -107,6 +49,17 @@ class Gaussian(Likelihood):
 
     mean: Floats
     variance: Floats
+
+    @staticmethod
+    def of(tally: MomentTally, smoothing: Smoothing) -> "Gaussian":
+        mean = np.where(tally.weight > 0, tally.anchor + tally.offset, smoothing.column_mean)
+        return Gaussian(mean.T.copy(), smoothing(tally.scatter, tally.weight).T.copy())
+
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        variance = self.variance[columns, classes]
+        deviations = (values - self.mean[columns, classes]) / np.sqrt(variance)
+        terms = -0.5 * (deviations**2 + np.log(2 * np.pi) + np.log(variance))
+        return np.where(np.isnan(values) | (self.variance == 0).any(axis=1)[columns], 0, terms)
 
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         with np.errstate(all="ignore"):
@@ -124,6 +77,12 @@ class Gaussian(Likelihood):
         return lambda block, out: score(block, tables, *rest, log_prior, out)
 
 
+def left_out_scores(tally: MomentTally, labelled: LabelledRows, var_smoothing: Any) -> Floats:
+    smoothing = Smoothing(tally, var_smoothing)
+    score = Gaussian.of(tally, smoothing).array_scorer(labelled.n_labels)
+    return measurements.gaussian(labelled, score, tally, smoothing)
+
+
 class GaussianNB(NaiveBayes[MomentTally]):
     """Naive Bayes for measurements. NaN is a missing cell.
 
@@ -136,6 +95,8 @@ class GaussianNB(NaiveBayes[MomentTally]):
         that is constant in all rows gives no evidence, and one that is constant within a class
         takes the column's variance over that class's weight. With a number, every variance gets
         that share of the largest column's, as in scikit-learn.
+    calibrate : bool, default=False
+        As for `MultinomialNB`.
 
     Attributes
     ----------
@@ -155,9 +116,12 @@ class GaussianNB(NaiveBayes[MomentTally]):
     _moments: MomentTally
     _rules = (NO_INFINITY,)
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float | str = "auto") -> None:
+    def __init__(
+        self, *, priors: Any = None, var_smoothing: float | str = "auto", calibrate: bool = False
+    ) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
+        self.calibrate = calibrate
 
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
         check_number("var_smoothing", self.var_smoothing, also=("auto",))
@@ -173,17 +137,27 @@ class GaussianNB(NaiveBayes[MomentTally]):
         return self._moments
 
     def _estimate(self, tally: MomentTally) -> dict[str, Any]:
-        mean, variance, epsilon = tally.estimate(self.var_smoothing)
-        prior = class_shares(tally.class_weights)
-        if self.priors is not None:
-            prior = read_priors("priors", self.priors, len(prior))
+        smoothing = Smoothing(tally, self.var_smoothing)
+        likelihood = Gaussian.of(tally, smoothing)
+        prior = self._fixed_prior(len(tally.class_weights))
         return {
-            "class_prior_": prior,
-            "theta_": np.asfortranarray(mean),
-            "var_": np.asfortranarray(variance),
-            "epsilon_": epsilon,
+            "class_prior_": class_shares(tally.class_weights) if prior is None else prior,
+            "theta_": likelihood.mean.T,
+            "var_": likelihood.variance.T,
+            "epsilon_": smoothing.epsilon,
             "_moments": tally,
         }
+
+    def _left_out(
+        self, tally: MomentTally, labelled: LabelledRows, alphas: Any
+    ) -> Iterator[Floats]:
+        yield left_out_scores(tally, labelled, self.var_smoothing)
+
+    def _fixed_prior(self, n_classes: int) -> Floats | None:
+        return None if self.priors is None else read_priors("priors", self.priors, n_classes)
+
+    def _marks(self, names: Array) -> list[Marks]:
+        return [Marks(gaussian_marks(self._moments, self.var_), names)]
 
     def _likelihood(self) -> Gaussian:
         shape = len(self.classes_), self.n_features_in_

@@ -11,7 +11,7 @@ from tallymeans._base.values import require
 from tallymeans._engine.blocks import cut, map_blocks
 from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Block, Floats, Labels, Zeros
+from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Zeros
 
 #: Writes a block's joint log-likelihoods, and says whether its values were valid.
 Scorer: TypeAlias = Callable[[Block, Floats], bool]
@@ -36,8 +36,31 @@ class Tally(Protocol):
 
 
 class Likelihood(ABC):
+    #: Whether a cell of zero is evidence.
+    zeros_speak = True
+
+    @abstractmethod
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        """The log-likelihood of each value, in its column and class. X had this dtype."""
+
     @abstractmethod
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer: ...
+
+    def scores(self, rows: Rows, n_classes: int) -> Floats:
+        """The rows' log-likelihoods, without priors."""
+        out = np.empty((rows.n_rows, n_classes))
+        self.score(rows, np.zeros(n_classes), out, lambda *_: None)
+        return out
+
+    def array_scorer(self, n_classes: int) -> Callable[[Floats], Floats]:
+        """As `scores`, for many small arrays of valid values."""
+        score = self.scorer(np.zeros(n_classes), False)
+
+        def score_array(values: Floats) -> Floats:
+            score(Dense(values), out := np.empty((len(values), n_classes)))
+            return out
+
+        return score_array
 
     def score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
         """Score each block, into `out` or a scratch table, and finish it while it is in cache."""
@@ -52,12 +75,6 @@ class Likelihood(ABC):
         cell_cost = (0.25 + n_classes / 50) * (5 if is_sparse else 1)
         cost = 3 + n_classes / 2 + rows.cells_per_row * cell_cost
         map_blocks(rows, task, cost, most_rows=_CELLS_AT_A_TIME // n_classes)
-
-
-def place(table: Floats, positions: Labels, n_classes: int) -> Floats:
-    placed = np.zeros((n_classes, *table.shape[1:]))
-    placed[positions] = table
-    return placed
 
 
 def widen(table: Floats, n_columns: int) -> Floats:

@@ -49,10 +49,12 @@ def merge(models: Iterable[Model]) -> Model:
         part._tally_so_far().placed(positions_in(classes, part.classes_), len(classes))
         for part in parts
     )
+    kept = parts[0]._column_attributes()
+    kept.pop("loo_score_", None)
     try:
         with np.errstate(all="ignore"):
             tally = functools.reduce(operator.add, tallies)
-            merged._publish_tally(tally, classes, parts[0]._column_attributes())
+            merged._publish_tally(tally, classes, kept)
     except InvalidValuesError:
         raise ValueError("The parts' sums overflow float64. Rescale the data.") from None
     return merged

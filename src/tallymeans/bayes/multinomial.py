@@ -2,18 +2,24 @@
 
 import functools
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
+from tallymeans._base.labels import place
 from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels
-from tallymeans.bayes.discrete import WideningNB
-from tallymeans.bayes.likelihood import Likelihood, Scorer, build_table, by_column, place, widen
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels
+from tallymeans._kernels.python.terms import times
+from tallymeans.bayes.discrete import WideningNB, spread_smoothing
+from tallymeans.bayes.left_out import counts as left_out
+from tallymeans.bayes.likelihood import Likelihood, Scorer, build_table, by_column, widen
+from tallymeans.bayes.marks import Marks, count_marks
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,25 @@ class CountTally:
     def widened(self, n_columns: int) -> "CountTally":
         return CountTally(self.class_weights, widen(self.counts, n_columns))
 
+    def left_out(self, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
+        k, d = self.counts.shape
+        grid = [spread_smoothing(alpha, d) for alpha in alphas]
+        return left_out.multinomial(
+            labelled, lambda table: Multinomial(table).scores(labelled.rows, k), self.counts, grid
+        )
+
+    def marks(self, alphas: Floats) -> Floats:
+        sizes = self.counts.sum(axis=1, keepdims=True)
+        return count_marks(self.counts, sizes, alphas, alphas.sum(), self.class_weights)
+
 
 @dataclass
 class Multinomial(Likelihood):
     log_prob: Floats
+    zeros_speak = False
+
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        return times(values, self.log_prob[columns, classes])
 
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         score: Any = kernels.score_cells.counts if sparse else kernels.score.counts
@@ -87,6 +108,19 @@ class CountingNB(WideningNB[CountTally]):
     def _tally_so_far(self) -> CountTally:
         return CountTally(self.class_count_, self.feature_count_)
 
+    def _left_out_lengths(self, tally: CountTally, labelled: LabelledRows) -> Floats:
+        return left_out.shared_lengths(labelled, tally.counts)
+
+    def _temperatures(self, rows: Rows) -> Any:
+        if not (power := self.__dict__.get("length_power_")):
+            return super()._temperatures(rows)
+        with self._blaming(rows):
+            lengths = Multinomial(np.ones((rows.n_columns, 1))).scores(rows, 1)[:, 0]
+        return super()._temperatures(rows) * (1 + lengths) ** power
+
+    def _marks(self, names: Array) -> list[Marks]:
+        return [Marks(self._tally_so_far().marks(self._alphas(len(names))), names)]
+
     def _likelihood(self) -> Multinomial:
         shape = len(self.classes_), self.n_features_in_
         return Multinomial(by_column(self.feature_log_prob_, "feature_log_prob_", *shape))
@@ -102,14 +136,17 @@ class MultinomialNB(CountingNB):
 
     Parameters
     ----------
-    alpha : float or array-like of shape (n_features,), default=1.0
-        Added to every count.
+    alpha : "auto", float or array-like of shape (n_features,), default=1.0
+        Added to every count. "auto" picks it by leave-one-out.
     force_alpha : bool, default=True
         If False, an alpha below 1e-10 is raised to that.
     fit_prior : bool, default=True
         Whether priors are the classes' shares of the rows; if False they are equal.
     class_prior : array-like of shape (n_classes,), optional
         Fixed priors, in the order of `classes_`.
+    calibrate : bool, default=False
+        Whether to make probabilities honest, with a temperature fitted to left-out rows.
+        It changes no label.
 
     Attributes
     ----------
@@ -117,6 +154,10 @@ class MultinomialNB(CountingNB):
         The sorted labels, their weighted row counts, and the logarithm of their priors.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
         The weighted counts, and log P(feature | class).
+    alpha_, loo_score_ : float
+        With ``alpha="auto"``: the value chosen, and its leave-one-out accuracy.
+    temperature_, length_power_ : float
+        With `calibrate`: scores are divided by ``temperature_ * (1 + length) ** length_power_``.
     n_features_in_, feature_names_in_
         The number of columns and, after a fit on a data frame, their names.
     """
@@ -128,11 +169,16 @@ class MultinomialNB(CountingNB):
         force_alpha: bool = True,
         fit_prior: bool = True,
         class_prior: Any = None,
+        calibrate: bool = False,
     ) -> None:
         self.alpha = alpha
         self.force_alpha = force_alpha
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.calibrate = calibrate
+
+    def _left_out(self, tally: CountTally, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
+        return tally.left_out(labelled, alphas)
 
     def _estimate(self, tally: CountTally) -> dict[str, Any]:
         log_prob = log_shares(tally.counts, self._alphas(tally.counts.shape[1]))

@@ -11,12 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 
 from tallymeans._base.estimator import Estimator, check_table_size
+from tallymeans._base.matrices import as_rows
+from tallymeans._base.names import feature_names
 from tallymeans._base.parameters import as_floats, check_option, check_whole, refuse
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
+from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.cluster.codebook import Codebook, styled, weighted_sum
+from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
 from tallymeans.cluster.partition import Points
 from tallymeans.cluster.seeding import check_enough_rows, plusplus_rows, random_rows
@@ -104,13 +108,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             zero = "is all zeros, or " if points.style.unit else ""
             raise ValueError(f"Initial centre {bad[0]} {zero}contains NaN or infinity.")
         return centres
-
-    def _centre_attributes(self, centres: Floats, points: Points) -> dict[str, Any]:
-        dtype = np.float32 if points.style.single else np.float64
-        return {
-            "cluster_centers_": centres.astype(dtype, order="C"),
-            "_n_features_out": len(centres),
-        }
 
     def _label_attributes(
         self, points: Points, weights: Floats | None, labels: Labels, squares: Floats
@@ -200,6 +197,30 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         weights = read_weights(sample_weight, rows.n_rows)
         with Blaming(rows, RULES):
             return -self._label_all(*self._prepare(rows), weights)["inertia_"]
+
+    def describe(
+        self, X: Any, n: int = 5, *, feature_names: Any = None, sample_weight: Any = None
+    ) -> Description:
+        """Say how many of these rows each cluster has, and which `n` columns set it apart.
+
+        Parameters
+        ----------
+        X : as for `predict`
+        n : int, default=5
+        feature_names : list of str or fitted vectoriser, optional
+            By default, the columns of the frame that the model was fitted on.
+        sample_weight : array-like of shape (n_samples,), optional
+        """
+        return self._describe(X, X, n, feature_names, sample_weight)
+
+    def _describe(self, X: Any, shown: Any, n: int, names: Any, sample_weight: Any) -> Description:
+        """The figures come from `shown`, which is X in the units that the user knows."""
+        check_whole("n", n, 1)
+        labels, rows = self.predict(X), as_rows(shown, type(self).__name__)
+        weights = read_weights(sample_weight, rows.n_rows)
+        labelled = LabelledRows(rows, labels, len(self.cluster_centers_), weights)
+        with Blaming(rows, RULES):
+            return describe_clusters(labelled, feature_names(self, names), n)
 
     def _label_all(
         self, points: Points, codebook: Codebook, weights: Floats | None

@@ -1,18 +1,21 @@
 """The K-means estimator."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.parameters import check_flag, check_number, check_option
+from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
 from tallymeans.cluster import refinement
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.geometry import RULES, as_points, partition_for
 from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
-from tallymeans.cluster.partition import Points
+from tallymeans.cluster.partition import Points, centre_attributes
 
 
 class KMeans(BaseKMeans):
@@ -104,6 +107,7 @@ class KMeans(BaseKMeans):
         check_flag("copy_x", self.copy_x)
         check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
 
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.
 
@@ -118,33 +122,39 @@ class KMeans(BaseKMeans):
         rows, attributes = self._read_first(X)
         self._check_size(rows)
         weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(10)
+        task = Task.of_fit(self, X, y, sample_weight, n_starts + 1)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
-            best = self._solve(X, points, n_starts)
+            best = self._solve(X, points, n_starts, task)
             self._warn_of_spare_centres(points, best.labels)
             attributes |= self._label_attributes(points, weights, best.labels, best.squares)
-        attributes |= self._centre_attributes(best.centres, points)
+        attributes |= centre_attributes(best.centres, points)
         attributes["n_iter_"] = best.descent.n_iter
         if self.keep_history:
             dtype = attributes["cluster_centers_"].dtype
             attributes["history_"] = np.array(best.descent.history, dtype)
         self._publish(attributes)
+        task.end(dict)
         return self
 
-    def _solve(self, X: Any, points: Points, n_starts: int) -> Solution:
+    def _solve(self, X: Any, points: Points, n_starts: int, task: Task) -> Solution:
         random, is_seeded = check_random_state(self.random_state), isinstance(self.init, str)
         convergence = Convergence(self.tol, self.atol)
         lloyd = Lloyd(convergence, self.max_iter, self.keep_history, bool(self.verbose))
         best = partition = None
         for _ in range(n_starts):
+            descent = task.subtask("descent", self.max_iter)
             start, partition = self._start(X, points, random), None
             partition = partition_for(points, start)
-            latest = Solution.of(partition, lloyd.descend(partition))
+            latest = Solution.of(partition, lloyd.descend(partition, descent))
+            descent.end(partial(centre_attributes, latest.centres, points))
             if self.keep_history and not is_seeded:
                 # The user's own start, before any empty cluster was refilled.
                 latest.descent.history[0] = start
             if best is None or latest.beats(best):
                 best = latest
+            if task.is_called_off:
+                return best
         assert best is not None
         assert partition is not None
         is_auto = isinstance(self.refine, str)
@@ -153,4 +163,7 @@ class KMeans(BaseKMeans):
         if best is not latest:
             partition.move_to(best.centres)
         effort = refinement.AUTO if is_auto else refinement.FULL
-        return refinement.refine(partition, best, lloyd, effort, random)
+        refining = task.subtask("refinement", (effort.cap + 1) * self.max_iter)
+        best = refinement.refine(partition, best, lloyd, effort, random, refining)
+        refining.end(partial(centre_attributes, best.centres, points))
+        return best

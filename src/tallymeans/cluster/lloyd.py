@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Floats, Labels
 from tallymeans.cluster.codebook import weighted_sum
-from tallymeans.cluster.partition import Partition, Step
+from tallymeans.cluster.partition import Partition, Step, centre_attributes
 
 #: A later run or move must beat the best by this share, so that rounding never decides.
 LEAST_GAIN = 1e-9
@@ -88,16 +89,20 @@ class Lloyd:
     verbose: bool
 
     def descend(
-        self, partition: Partition, stop: Callable[[Partition, Step], bool] | None = None
+        self,
+        partition: Partition,
+        task: Task,
+        stop: Callable[[Partition, Step], bool] | None = None,
     ) -> Descent:
         """Iterate from the partition's centres until `stop`, which is convergence by default."""
         stop, history = stop or self.convergence, self.snapshot(partition)
         for n_iter in range(1, self.max_iter + 1):
-            step = partition.advance()
+            iteration, step = task.subtask("iteration"), partition.advance()
+            iteration.end(lambda: centre_attributes(partition.codebook.centres, partition.points))
             history += self.snapshot(partition)
             if self.verbose:
                 print(f"Iteration {n_iter}, inertia {step.errors.sum()}.")
-            if stopped := stop(partition, step):
+            if (stopped := stop(partition, step)) or task.is_called_off:
                 break
         return Descent(n_iter, stopped, step, history)
 

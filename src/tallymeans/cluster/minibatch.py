@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
+from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.parameters import check_flag, check_number, check_whole
+from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
 from tallymeans._kernels.arguments import Floats, Positions
@@ -16,7 +18,7 @@ from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.codebook import weighted_sum
 from tallymeans.cluster.geometry import RULES, as_points, codebook_for, partition_for
 from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
-from tallymeans.cluster.partition import Points
+from tallymeans.cluster.partition import Points, centre_attributes
 from tallymeans.cluster.stream import Memory, Stream
 
 #: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
@@ -108,6 +110,7 @@ class MiniBatchKMeans(BaseKMeans):
         check_whole("init_size", self.init_size, 1, also=(None,))
         check_number("reassignment_ratio", self.reassignment_ratio, also=("auto",))
 
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres afresh. The arguments are those of `KMeans.fit`."""
         self._check_parameters()
@@ -115,13 +118,14 @@ class MiniBatchKMeans(BaseKMeans):
         self._check_size(rows)
         weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(3)
         random = check_random_state(self.random_state)
+        batch_size = min(self.batch_size, rows.n_rows)
+        task = Task.of_fit(self, X, y, sample_weight, self._limits(rows.n_rows, batch_size)[0])
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
             sampler = _Sampler(points, random)
             start = self._best_start(X, sampler, n_starts)
             stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)
-            batch_size = min(self.batch_size, rows.n_rows)
-            n_steps, mean_error = self._run_batches(stream, sampler, batch_size)
+            n_steps, mean_error = self._run_batches(stream, sampler, batch_size, task)
             centres = stream.codebook.centres
             if self.compute_labels:
                 partition = partition_for(points, centres)
@@ -138,7 +142,8 @@ class MiniBatchKMeans(BaseKMeans):
                 attributes["inertia_"] = scale * mean_error * sampler.total_weight
         attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
         attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": _own(random)}
-        self._publish(attributes | self._centre_attributes(centres, points))
+        self._publish(attributes | centre_attributes(centres, points))
+        task.end(dict)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -166,7 +171,7 @@ class MiniBatchKMeans(BaseKMeans):
                 attributes |= self._label_all(points, stream.codebook, weights)
         attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
         attributes |= {"_memory": stream.memory, "_random": random}
-        self._publish(attributes | self._centre_attributes(stream.codebook.centres, points))
+        self._publish(attributes | centre_attributes(stream.codebook.centres, points))
         return self
 
     def _best_start(self, X: Any, sampler: "_Sampler", n_starts: int) -> Floats:
@@ -185,7 +190,7 @@ class MiniBatchKMeans(BaseKMeans):
         return best
 
     def _run_batches(
-        self, stream: Stream, sampler: "_Sampler", batch_size: int
+        self, stream: Stream, sampler: "_Sampler", batch_size: int, task: Task
     ) -> tuple[int, float]:
         """Returns the number of steps, and the smoothed error for each unit of weight."""
         n_rows = sampler.points.rows.n_rows
@@ -196,12 +201,16 @@ class MiniBatchKMeans(BaseKMeans):
         most_steps, patience = self._limits(n_rows, batch_size)
         for n_steps in range(1, most_steps + 1):
             stream.fade((1 - 1 / n_steps) ** _RECENCY)
+            batch = task.subtask("batch")
             step = stream.learn(sampler.draw(batch_size), self.reassignment_ratio)
+            batch.end(lambda: centre_attributes(stream.codebook.centres, sampler.points))
             error = float(step.errors.sum() / step.weights.sum())
             # The first batch measures the seeding, not the centres learned.
             smoothed = error if n_steps <= 2 else smoothed + rate * (error - smoothed)
             if self.verbose:
                 print(f"Batch {n_steps}, mean error {error}, smoothed {smoothed}.")
+            if task.is_called_off:
+                break
             if n_steps == 1:
                 if self.tol > 0:
                     centres, total = stream.codebook.centres, step.errors.sum()

@@ -1,7 +1,7 @@
 """Rows divided among centres: the assign-and-tally step under Lloyd's iterations."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ class Points(NamedTuple):
         if not self.style.unit:
             return 0.0
         return float(4 * np.finfo(np.float32 if self.style.single else np.float64).eps) ** 2 * 16
+
+
+def centre_attributes(centres: Floats, points: Points) -> dict[str, Any]:
+    """All that an estimator needs to predict with these centres."""
+    return {
+        "cluster_centers_": centres.astype("f4" if points.style.single else "f8", order="C"),
+        "n_features_in_": centres.shape[1],
+        "_n_features_out": len(centres),
+    }
 
 
 class Step(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import RandomState
 
+from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Floats, Positions
 from tallymeans.cluster.codebook import styled
 from tallymeans.cluster.lloyd import Lloyd, Solution, relative_move
@@ -93,7 +94,12 @@ class _Survey:
 
 
 def refine(
-    partition: Partition, best: Solution, lloyd: Lloyd, effort: Effort, random: RandomState
+    partition: Partition,
+    best: Solution,
+    lloyd: Lloyd,
+    effort: Effort,
+    random: RandomState,
+    task: Task,
 ) -> Solution:
     """Improve on `best`, at whose centres the partition must be."""
     first, k = best, len(best.centres)
@@ -104,8 +110,9 @@ def refine(
     while patience > 0 and budget > 0 and (moves := survey.moves(most, effort)):
         partition.move_to(_after_moves(partition.points, best, survey.weights, moves, random))
         trial = _Trial(best.inertia, effort.horizon, budget)
-        descent = lloyd.descend(partition, trial)
-        budget, patience = budget - descent.n_iter, patience - descent.n_iter - _TRIAL_COST
+        descent = lloyd.descend(partition, task, trial)
+        budget = 0 if task.is_called_off else budget - descent.n_iter
+        patience -= descent.n_iter + _TRIAL_COST
         if trial.inertia < best.inertia and (found := Solution.of(partition, descent)).beats(best):
             gain = 1 - found.inertia / best.inertia
             best, patience = found, min(effort.patience, patience + gain / _LEAST_RATE)
@@ -121,7 +128,7 @@ def refine(
         return best
     # Trials stop at a looser tolerance than the user's.
     partition.move_to(best.centres)
-    last = Solution.of(partition, lloyd.descend(partition))
+    last = Solution.of(partition, lloyd.descend(partition, task))
     last.descent.history[:1] = history
     last.descent.n_iter = first.descent.n_iter
     return last

@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.callback import with_callbacks
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator
 from tallymeans._base.parameters import check_flag, check_whole, refuse
+from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Array, Positions
 from tallymeans.text.characters import composed
 from tallymeans.text.counting import Census, Tokenizer, Vocabulary
@@ -116,9 +118,11 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         """The term of each column."""
         return np.array(self._vocabulary().terms, object)
 
+    @with_callbacks
     def _learn(self, texts: Any, keep_rows: bool) -> Any:
         tokenizer = self._tokenizer()
         self._check_pruning()
+        task = Task.of_fit(self, texts, None, None)
         if self.vocabulary is not None:
             vocabulary = self._given_vocabulary()
             counts = vocabulary.count(texts, tokenizer)
@@ -127,6 +131,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
             chosen = self._choose_terms(census)
             vocabulary, counts = census.vocabulary(chosen), census.matrix(chosen)
         self._publish_terms(vocabulary)
+        task.end(dict)
         return counts
 
     def _choose_terms(self, census: Census) -> Positions:

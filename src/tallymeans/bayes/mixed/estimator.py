@@ -13,11 +13,13 @@ from tallymeans._base.parameters import check_number
 from tallymeans._base.tables import as_table, is_frame, matching_table
 from tallymeans._base.values import InvalidValuesError
 from tallymeans._engine.blocks import LabelledRows
-from tallymeans._kernels.arguments import Array
+from tallymeans._kernels.arguments import Array, Floats
 from tallymeans.bayes.discrete import DiscreteNB
+from tallymeans.bayes.explanation import Factor
+from tallymeans.bayes.marks import Marks
 from tallymeans.bayes.mixed.figures import Tables, given_part, read_figures, tables_of
 from tallymeans.bayes.mixed.kinds import ColumnKind, decide_kinds, read_wishes
-from tallymeans.bayes.mixed.parts import Batch
+from tallymeans.bayes.mixed.parts import Batch, TextPart
 from tallymeans.bayes.mixed.product import MixedTally, Product
 
 
@@ -34,11 +36,11 @@ class MixedNB(DiscreteNB[MixedTally]):
         Kinds for some columns, by name, or by position in an array: "gaussian", "binned",
         "categorical", "bernoulli", "multinomial", "text", "drop", a list of intervals such as
         ``["[0, 1)", "[1, inf)"]``, or an entry of another model's `columns_`.
-    alpha : float, default=1.0
-        Added to every count.
+    alpha : "auto" or float, default=1.0
+        Added to every count. "auto" picks it by leave-one-out.
     var_smoothing : "auto" or float, default="auto"
         As for `GaussianNB`.
-    fit_prior, class_prior
+    fit_prior, class_prior, calibrate
         As for `MultinomialNB`.
 
     Attributes
@@ -60,16 +62,18 @@ class MixedNB(DiscreteNB[MixedTally]):
         self,
         columns: Mapping[Any, Any] | None = None,
         *,
-        alpha: float = 1.0,
+        alpha: float | str = 1.0,
         var_smoothing: float | str = "auto",
         fit_prior: bool = True,
         class_prior: Any = None,
+        calibrate: bool = False,
     ) -> None:
         self.columns = columns
         self.alpha = alpha
         self.var_smoothing = var_smoothing
         self.fit_prior = fit_prior
         self.class_prior = class_prior
+        self.calibrate = calibrate
 
     @classmethod
     def from_probabilities(cls, priors: Mapping[Any, float], tables: Mapping[Any, Any]) -> Self:
@@ -108,7 +112,7 @@ class MixedNB(DiscreteNB[MixedTally]):
         return {name: found[name] for name in self.columns_ if name in found}
 
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
-        check_number("alpha", self.alpha)
+        check_number("alpha", self.alpha, also=("auto",))
         check_number("var_smoothing", self.var_smoothing, also=("auto",))
         read_wishes(self.columns)
         super()._check_parameters(n_classes, n_columns)
@@ -146,12 +150,12 @@ class MixedNB(DiscreteNB[MixedTally]):
 
     def _tally_so_far(self) -> MixedTally:
         if self._mixed is None:
-            raise ValueError("A model from from_probabilities has no counts to add rows to.")
+            raise ValueError("A model from from_probabilities has no counts, which this needs.")
         return self._mixed
 
     def _estimate(self, tally: MixedTally) -> dict[str, Any]:
         likelihoods = [
-            (part, part.likelihood(float(self.alpha), self.var_smoothing))
+            (part, part.likelihood(self._alphas(1)[0], self.var_smoothing))
             for part in tally.parts.values()
         ]
         prior = self._estimate_prior(tally.class_weights)
@@ -159,6 +163,31 @@ class MixedNB(DiscreteNB[MixedTally]):
 
     def _likelihood(self) -> Any:
         return self._product
+
+    def _left_out(self, tally: MixedTally, labelled: Any, alphas: Any) -> Iterator[Floats]:
+        return tally.left_out(labelled, alphas, self.var_smoothing)
+
+    def _names(self, given: Any) -> Array:
+        return super()._names(self.columns_ if given is None and self._is_by_name else given)
+
+    def _factors(self, rows: Any, names: Array) -> list[Factor]:
+        name_of = dict(zip(self.columns_, names, strict=True))
+        return [
+            Factor(
+                part.encode(rows),
+                likelihood,
+                part.feature_names(name_of),
+                None if isinstance(part, TextPart) else [rows.columns[name] for name in part.kinds],
+            )
+            for part, likelihood in self._product.factors
+        ]
+
+    def _marks(self, names: Array) -> list[Marks]:
+        name_of = dict(zip(self.columns_, names, strict=True))
+        return [
+            part.marks(part.feature_names(name_of), self._alphas(1)[0], self.var_smoothing)
+            for part in self._tally_so_far().parts.values()
+        ]
 
     @contextlib.contextmanager
     def _blaming(self, rows: Any) -> Iterator[None]:
@@ -173,7 +202,7 @@ class MixedNB(DiscreteNB[MixedTally]):
         used = {name: kind for name, kind in self.columns_.items() if kind.kind != "drop"}
         parameters = {name: value for name, value in self.get_params().items() if name != "columns"}
         kinds = {f"column {name!r}": kind.describe() for name, kind in used.items()}
-        return parameters | kinds
+        return parameters | kinds | self._tuned_traits()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

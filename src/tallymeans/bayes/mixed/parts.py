@@ -1,7 +1,7 @@
 """The columns of one kind: how they become rows for a likelihood, and their tally."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,7 @@ from tallymeans._base.cells import Category, category_order
 from tallymeans._base.columns import Column
 from tallymeans._base.estimator import check_table_size
 from tallymeans._base.matrices import as_rows
+from tallymeans._base.moments import MomentTally
 from tallymeans._base.tables import Table
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.rows import DenseRows, Rows
@@ -19,8 +20,9 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.bayes.bernoulli import Bernoulli, PresenceTally
 from tallymeans.bayes.categorical import Categorical, CategoryTally, level_starts
-from tallymeans.bayes.gaussian import Gaussian, MomentTally
+from tallymeans.bayes.gaussian import Gaussian, Smoothing, left_out_scores
 from tallymeans.bayes.likelihood import Likelihood
+from tallymeans.bayes.marks import Marks, gaussian_marks
 from tallymeans.bayes.mixed.bins import find_bins
 from tallymeans.bayes.mixed.kinds import ColumnKind
 from tallymeans.bayes.multinomial import CountTally, Multinomial, log_shares
@@ -42,7 +44,7 @@ class Batch(LabelledRows):
         self.table: Table = table
         self.kinds = kinds
 
-    def take(self, span: slice) -> "Batch":
+    def take(self, span: Any) -> "Batch":
         weights = None if self.weights is None else self.weights[span]
         return Batch(self.table.take(span), self.labels[span], self.n_labels, weights, self.kinds)
 
@@ -64,6 +66,17 @@ class Part(ABC):
 
     @abstractmethod
     def likelihood(self, alpha: float, var_smoothing: Any) -> Likelihood: ...
+
+    @abstractmethod
+    def left_out(
+        self, labelled: LabelledRows, alphas: Any, var_smoothing: Any
+    ) -> Iterator[Floats]: ...
+
+    @abstractmethod
+    def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks: ...
+
+    def feature_names(self, name_of: dict[Hashable, str]) -> Array:
+        return np.array([name_of[name] for name in self.kinds], object)
 
     @abstractmethod
     def __add__(self, other: Self) -> Self:
@@ -95,8 +108,14 @@ class GaussianPart(NumberPart):
         return replace(self, tally=MomentTally.of(batch.labelled(self.encode(batch.table))))
 
     def likelihood(self, alpha: float, var_smoothing: Any) -> Gaussian:
-        mean, variance, _ = self.tally.estimate(var_smoothing)
-        return Gaussian(mean.T.copy(), variance.T.copy())
+        return Gaussian.of(self.tally, Smoothing(self.tally, var_smoothing))
+
+    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
+        return iter([left_out_scores(self.tally, labelled, var_smoothing)] * len(alphas))
+
+    def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
+        variance = self.likelihood(alpha, var_smoothing).variance.T
+        return Marks(gaussian_marks(self.tally, variance), names)
 
 
 class BernoulliPart(NumberPart):
@@ -107,8 +126,26 @@ class BernoulliPart(NumberPart):
         alphas = np.full(len(self.kinds), alpha)
         return Bernoulli(self.tally.log_present(alphas, alphas), 0.0)
 
+    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
+        return (self.tally.left_out(labelled, 0.0, alpha, None) for alpha in alphas)
 
-class MultinomialPart(NumberPart):
+    def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
+        return Marks(self.tally.marks(alpha, alpha), names)
+
+
+class CountPart(Part):
+    def likelihood(self, alpha: float, var_smoothing: Any) -> Multinomial:
+        counts = self.tally.counts
+        return Multinomial(log_shares(counts, np.full(counts.shape[1], alpha)))
+
+    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
+        return self.tally.left_out(labelled, alphas)
+
+    def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
+        return Marks(self.tally.marks(np.full(len(names), alpha)), names)
+
+
+class MultinomialPart(NumberPart, CountPart):
     def _read(self, column: Column, kind: ColumnKind) -> Array:
         counts = column.numbers(False)
         if (counts < 0).any():
@@ -118,12 +155,9 @@ class MultinomialPart(NumberPart):
     def of(self, batch: Batch) -> Self:
         return replace(self, tally=CountTally.of(batch.labelled(self.encode(batch.table))))
 
-    def likelihood(self, alpha: float, var_smoothing: Any) -> Multinomial:
-        return Multinomial(log_shares(self.tally.counts, np.full(len(self.kinds), alpha)))
-
 
 @dataclass(frozen=True)
-class TextPart(Part):
+class TextPart(CountPart):
     """The words of one column. Until it has any, its tally has one column that nothing matches."""
 
     words: Sequence[str] = ()
@@ -158,9 +192,9 @@ class TextPart(Part):
         class_weights = self.tally.class_weights + other.tally.class_weights
         return replace(self, tally=CountTally(class_weights, np.asarray(counts)), words=words)
 
-    def likelihood(self, alpha: float, var_smoothing: Any) -> Multinomial:
-        counts = self.tally.counts
-        return Multinomial(log_shares(counts, np.full(counts.shape[1], alpha)))
+    def feature_names(self, name_of: dict[Hashable, str]) -> Array:
+        column = super().feature_names(name_of)[0]
+        return np.array([f"{column}: {word}" for word in self._vocabulary.terms], object)
 
     def _check_size(self, n_words: int, n_classes: int) -> None:
         name = next(iter(self.kinds))
@@ -248,7 +282,13 @@ class DiscretePart(Part):
         return np.split(self.tally.counts, self.tally.starts[1:-1], axis=1)
 
     def likelihood(self, alpha: float, var_smoothing: Any) -> Categorical:
-        return Categorical(self.tally.log_prob(alpha).T.copy(), self.tally.starts)
+        return self.tally.likelihood(alpha)
+
+    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
+        return (self.tally.left_out(labelled, alpha) for alpha in alphas)
+
+    def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
+        return self.tally.marks(alpha, names, self.levels)
 
 
 _PART_OF_KIND: dict[str, type[Part]] = {

@@ -2,15 +2,17 @@
 
 import functools
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from tallymeans._base.labels import place
 from tallymeans._base.tables import Table
 from tallymeans._engine.blocks import cut
 from tallymeans._kernels.arguments import Floats, Labels
-from tallymeans.bayes.likelihood import Finish, Likelihood, place
+from tallymeans.bayes.likelihood import Finish, Likelihood
 from tallymeans.bayes.mixed.parts import Batch, Part, blank_parts
 
 _CELLS_AT_A_TIME = 2**21
@@ -38,6 +40,14 @@ class MixedTally:
     def __add__(self, other: "MixedTally") -> "MixedTally":
         parts = {key: part + other.parts[key] for key, part in self.parts.items()}
         return MixedTally(self.class_weights + other.class_weights, parts)
+
+    def left_out(self, batch: Batch, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
+        by_part = [
+            part.left_out(batch.labelled(part.encode(batch.table)), alphas, var_smoothing)
+            for part in self.parts.values()
+        ]
+        for _ in alphas:
+            yield sum(map(next, by_part), np.zeros((len(batch.labels), batch.n_labels)))
 
     def placed(self, positions: Labels, n_classes: int) -> "MixedTally":
         parts = {key: part.placed(positions, n_classes) for key, part in self.parts.items()}

@@ -1,0 +1,19 @@
+"""Find the segments in a table of wines, and say what each one is, in the table's own units."""
+
+from pathlib import Path
+
+from sklearn.datasets import load_wine
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from tallymeans import choose_k, describe, plot
+
+wines = load_wine(as_frame=True).data
+scaler = StandardScaler().fit(wines)
+choice = choose_k(scaler.transform(wines), range(2, 11))
+print(choice, end="\n\n")
+print(describe(make_pipeline(scaler, choice.model), wines, n=3))
+
+Path("pictures").mkdir(exist_ok=True)
+plot.k_curve(choice).figure.savefig("pictures/k_curve.png")
+print("Wrote pictures/k_curve.png")

@@ -1,0 +1,185 @@
+"""Naive Bayes on the clusters of each class."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.callback import with_callbacks
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state, get_tags
+
+from tallymeans._base.estimator import Estimator
+from tallymeans._base.labels import read_labels
+from tallymeans._base.parameters import check_whole, refuse
+from tallymeans._base.progress import Task
+from tallymeans._base.weights import read_weights
+from tallymeans._engine.blocks import cut
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans.bayes.base import NaiveBayes
+from tallymeans.bayes.mixed.estimator import MixedNB
+from tallymeans.bayes.multinomial import CountingNB, MultinomialNB
+from tallymeans.cluster.kmeans import KMeans
+
+_LEAST_ROWS = 10  # for each part of a class, on average
+_SAMPLE_ROWS = 256  # for each part, to find the centres from
+_CELLS_AT_A_TIME = 2**22
+
+
+class ClusteredNB(ClassifierMixin, Estimator):
+    """K-means splits each class into parts, and Naive Bayes learns the parts.
+
+    A class's probability is the sum of its parts'. This suits classes that come in several forms,
+    such as the ways to write a digit.
+
+    Parameters
+    ----------
+    estimator : Naive Bayes model of tallymeans, optional
+        `MultinomialNB` by default. Rows are clustered by cosine for the models of counts.
+    n_clusters : int, default=8
+        The most parts of a class. It gets at most one for every 10 rows.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimator_ : the fitted model, whose classes are the parts 0, 1, 2 and so on
+    part_classes_ : ndarray of shape (n_parts,)
+        Each part's position in `classes_`.
+    n_features_in_, feature_names_in_
+        The number of columns and, after a fit on a data frame, their names.
+    """
+
+    classes_: Array
+    estimator_: NaiveBayes[Any]
+    part_classes_: Array
+
+    def __init__(
+        self, estimator: Any = None, n_clusters: int = 8, *, random_state: Any = None
+    ) -> None:
+        self.estimator = estimator
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+
+    def _blank_model(self) -> NaiveBayes[Any]:
+        model = MultinomialNB() if self.estimator is None else self.estimator
+        if not isinstance(model, NaiveBayes) or isinstance(model, MixedNB):
+            refuse("estimator", model, "one of tallymeans' Naive Bayes models for matrices")
+        if any(getattr(model, name, None) is not None for name in ("priors", "class_prior")):
+            refuse("estimator", model, "a model without fixed priors, since it learns parts")
+        return clone(model)
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. The arguments are those of `MultinomialNB.fit`."""
+        check_whole("n_clusters", self.n_clusters, 1)
+        model, random = self._blank_model(), check_random_state(self.random_state)
+        rows, attributes = self._read_first(X)
+        classes, labels = read_labels(y, rows.n_rows)
+        weights = read_weights(sample_weight, rows.n_rows)
+        # A quick fit names any bad cell by its place in X, before the classes are taken apart.
+        model._tally_checked(rows, np.zeros_like(labels), weights)
+        task = Task.of_fit(self, X, y, sample_weight, len(classes))
+        parts = np.zeros(rows.n_rows, np.int32)
+        n_parts: list[int] = []
+        by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+        for members in by_class:
+            subtask = task.subtask("class")
+            found = self._split(rows, members, weights, random, isinstance(model, CountingNB))
+            parts[members] = found + sum(n_parts)
+            n_parts.append(int(found.max()) + 1)
+            subtask.end()
+        attributes["estimator_"] = model.fit(rows, parts, weights)
+        attributes["part_classes_"] = np.repeat(np.arange(len(classes)), n_parts)
+        self._publish(attributes | {"classes_": classes})
+        task.end(dict)
+        return self
+
+    def _split(
+        self, rows: Rows, members: Array, weights: Floats | None, random: Any, by_cosine: bool
+    ) -> Labels:
+        """Number one class's parts from 0, without gaps."""
+        counted = members if weights is None else members[weights[members] > 0]
+        k = min(int(self.n_clusters), len(counted) // _LEAST_ROWS)
+        if k < 2:
+            return np.zeros(len(members), np.int32)
+        if len(counted) > k * _SAMPLE_ROWS:
+            counted = np.sort(random.choice(counted, k * _SAMPLE_ROWS, replace=False))
+        metric = "cosine" if by_cosine else "euclidean"
+        clusters = KMeans(k, metric=metric, refine=False, random_state=random)
+        sample = rows.take(counted)
+        typical = _typical_values(sample)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            clusters.fit(
+                _filled(sample, typical), None, None if weights is None else weights[counted]
+            )
+        if len(counted) == len(members):
+            found = clusters.labels_
+        else:
+            spans = cut(
+                range(len(members)), max(1, int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row)))
+            )
+            pieces = (_filled(rows.take(members[span]), typical) for span in spans)
+            found = np.concatenate([clusters.predict(piece) for piece in pieces])
+        has_weight = np.bincount(found, None if weights is None else weights[members]) > 0
+        return np.maximum(np.cumsum(has_weight, dtype=np.int32) - 1, 0)[found]
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        rows = self._read(X)
+        best = np.empty(rows.n_rows, np.int32)
+        self._score(
+            rows, lambda logs, span: np.put(best[span], range(len(logs)), logs.argmax(axis=1))
+        )
+        return self.classes_[best]
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`, exact also where that underflows."""
+        rows = self._read(X)
+        out = np.empty((rows.n_rows, len(self.classes_)))
+        self._score(rows, lambda logs, span: np.copyto(out[span], logs))
+        return out
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's probability of each class."""
+        logs = self.predict_log_proba(X)
+        return np.exp(logs, out=logs)
+
+    def _score(self, rows: Rows, finish: Any) -> None:
+        """Show `finish` each block's log probabilities by class."""
+        part_classes = self.part_classes_
+        starts = np.searchsorted(part_classes, np.arange(len(self.classes_)))
+
+        def add_parts(logs: Floats, span: slice) -> None:
+            with np.errstate(all="ignore"):
+                top = np.maximum(np.maximum.reduceat(logs, starts, axis=1), -np.finfo(float).max)
+                logs -= top[:, part_classes]
+                finish(top + np.log(np.add.reduceat(np.exp(logs, out=logs), starts, axis=1)), span)
+
+        self.estimator_._score_posteriors(rows, None, True, add_parts)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator or MultinomialNB())
+        tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
+        return tags
+
+
+def _cells_of(copy: Any) -> Array:
+    return copy.block(slice(None)).values
+
+
+def _typical_values(copy: Rows) -> Any:
+    """What stands in for a missing cell while rows are clustered."""
+    values = _cells_of(copy)
+    if isinstance(copy, SparseRows) or not np.isnan(values).any():
+        return 0
+    return np.nansum(values, axis=0, dtype=np.float64) / np.maximum(
+        1, (values == values).sum(axis=0)
+    )
+
+
+def _filled(copy: Rows, typical: Any) -> Rows:
+    if (values := _cells_of(copy)).dtype.kind == "f":
+        np.copyto(values, typical, where=np.isnan(values), casting="unsafe")
+    return copy

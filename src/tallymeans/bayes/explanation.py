@@ -1,0 +1,154 @@
+"""Why a Naive Bayes model prefers one class to another, feature by feature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tallymeans._base.names import cell_text, table_text
+from tallymeans._engine.blocks import cut
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._kernels.python.reading import cells
+from tallymeans.bayes.likelihood import Likelihood
+
+UNSTORED = "(cells not stored)"
+
+_SHOWN_ROWS = 5
+_CELLS_AT_A_TIME = 2**17
+
+
+class Factor(NamedTuple):
+    """Some of a model's features. `shown` has their columns as the user gave them, if others."""
+
+    rows: Rows
+    likelihood: Likelihood
+    names: Array
+    shown: Any = None
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """For each row, ``prior + evidence.sum(axis=1)`` is the log odds of `label` against `versus`.
+
+    Attributes
+    ----------
+    label, versus, prior, log_odds : ndarray of shape (n_samples,)
+    evidence : ndarray or CSR array of shape (n_samples, len(feature_names))
+        In natural logarithms; above 0 speaks for `label`. It is sparse for sparse rows. If the
+        cells that those do not store are evidence too, a last column holds their total.
+    feature_names : ndarray of str
+    """
+
+    label: Array
+    versus: Array
+    prior: Floats
+    log_odds: Floats
+    evidence: Any
+    feature_names: Array
+    _factors: list[Factor]
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def top(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
+        """The name, value and evidence of a row's strongest features, for or against."""
+        row = range(len(self))[row]
+        if sparse.issparse(self.evidence):
+            stored = slice(*self.evidence.indptr[row : row + 2])
+            columns, evidence = self.evidence.indices[stored], self.evidence.data[stored]
+        else:
+            columns, evidence = np.arange(self.evidence.shape[1]), self.evidence[row]
+        order = np.lexsort((columns, -np.abs(evidence)))[: min(n, np.count_nonzero(evidence))]
+        values = [value for factor in self._factors for value in _values(factor, row)] + [""]
+        return [
+            (self.feature_names[j], values[j], float(e))
+            for j, e in zip(columns[order], evidence[order], strict=True)
+        ]
+
+    def lines(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
+        """As `top`, then the other features together and the prior: they sum to the log odds."""
+        everything = self.top(row, len(self.feature_names))
+        lines, others = everything[:n], everything[n:]
+        if others:
+            lines.append((f"({len(others):,} more)", "", sum(line[2] for line in others)))
+        return [*lines, ("(prior)", "", float(self.prior[row]))]
+
+    def table(self, row: int = 0, n: int = 10) -> str:
+        """A row's `lines` as text."""
+        title = f"{cell_text(self.label[row])} against {cell_text(self.versus[row])}"
+        body = [(name, value, f"{evidence:+.2f}") for name, value, evidence in self.lines(row, n)]
+        return f"Row {row}: {title}, log odds {self.log_odds[row]:+.2f}\n" + table_text(
+            [("feature", "value", "evidence"), *body]
+        )
+
+    def __repr__(self) -> str:
+        tables = [self.table(row) for row in range(min(len(self), _SHOWN_ROWS))]
+        if len(self) > _SHOWN_ROWS:
+            tables.append(f"And {len(self) - _SHOWN_ROWS:,} more rows: see .table(row).")
+        return "\n\n".join(tables)
+
+
+def _values(factor: Factor, row: int) -> list[Any]:
+    if factor.shown is not None:
+        return [column.cell(row) for column in factor.shown]
+    return factor.rows.take(np.array([row])).to_array()[0].tolist()
+
+
+@np.errstate(all="ignore")
+def explanation_of(
+    factors: list[Factor],
+    classes: Array,
+    pairs: Array,
+    joint: Floats,
+    log_prior: Floats,
+    temperatures: Floats,
+) -> Explanation:
+    """`pairs` has two classes for each row, and `joint` their joint log-likelihoods."""
+    prior, log_odds = _gap(*log_prior[pairs].T), _gap(*joint.T)
+    # Where both classes are impossible, only the priors speak.
+    is_void = (joint == -np.inf).all(axis=1)
+    log_odds[is_void] = prior[is_void]
+    tables = [_evidence(factor, pairs, is_void, temperatures) for factor in factors]
+    prior, log_odds = prior / temperatures, log_odds / temperatures
+    names = [factor.names for factor in factors]
+    if any(isinstance(f.rows, SparseRows) and f.likelihood.zeros_speak for f in factors):
+        rest = _gap(log_odds, prior + sum(table.sum(axis=1) for table in tables))
+        tables, names = [*tables, rest[:, None]], [*names, np.array([UNSTORED], object)]
+    if any(map(sparse.issparse, tables)):
+        evidence = sparse.hstack(list(map(sparse.csr_array, tables)), format="csr")
+    else:
+        evidence = (
+            tables[0] if len(tables) == 1 else np.hstack([np.empty((len(pairs), 0)), *tables])
+        )
+    all_names = np.concatenate([np.empty(0, object), *names], dtype=object)
+    label, versus = classes[pairs].T
+    return Explanation(label, versus, prior, log_odds, evidence, all_names, factors)
+
+
+def _gap(first: Floats, second: Floats) -> Floats:
+    return np.where(first == second, 0, first - second)
+
+
+def _evidence(factor: Factor, pairs: Array, is_void: Array, temperatures: Floats) -> Any:
+    rows = factor.rows
+
+    def pieces() -> Iterator[Floats]:
+        size = max(1, int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row)))
+        for span in cut(range(rows.n_rows), size):
+            in_row, columns, values = cells(rows.block(span))
+            in_row = in_row + span.start
+            terms = (
+                factor.likelihood.terms(values, columns, side, rows.dtype)
+                for side in pairs[in_row].T
+            )
+            yield np.where(is_void[in_row], 0, _gap(*terms) / temperatures[in_row])
+
+    evidence = np.concatenate(list(pieces()))
+    if not isinstance(rows, SparseRows):
+        return evidence.reshape(rows.n_rows, rows.n_columns)
+    _, indices, indptr, *_ = rows.block(slice(None))
+    shape = rows.n_rows, rows.n_columns
+    return sparse.csr_array((evidence, indices[: len(evidence)], indptr), shape=shape, copy=True)

@@ -1,0 +1,223 @@
+"""Fitting, in one go or in batches, written once for every Naive Bayes estimator."""
+
+import copy
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from sklearn.callback import with_callbacks
+
+from tallymeans._base.estimator import Estimator, check_table_size
+from tallymeans._base.labels import encode_labels, positions_in, read_labels
+from tallymeans._base.parameters import as_floats, check_flag
+from tallymeans._base.progress import Task
+from tallymeans._base.values import Blaming, Rule, require
+from tallymeans._base.weights import read_weights
+from tallymeans._engine.blocks import LabelledRows
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans.bayes.likelihood import Tally
+from tallymeans.bayes.tuning import choose_alpha, fit_temperature, left_out_prior
+
+TallyType = TypeVar("TallyType", bound=Tally)
+
+#: Chosen from the first batch, and kept.
+_TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_")
+
+
+class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
+    """A subclass says how to tally rows, and how to get from a tally to its attributes and back."""
+
+    classes_: Array
+    class_count_: Floats
+    calibrate: bool
+    _rules: tuple[Rule, ...]
+    _optional_attributes = (*Estimator._optional_attributes, *_TUNED)
+
+    @abstractmethod
+    def _check_parameters(self, n_classes: int, n_columns: int) -> None: ...
+
+    @abstractmethod
+    def _tally(self, labelled: LabelledRows) -> TallyType: ...
+
+    @abstractmethod
+    def _tally_so_far(self) -> TallyType: ...
+
+    @abstractmethod
+    def _estimate(self, tally: TallyType) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _left_out(self, tally: TallyType, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
+        """For each alpha, the rows' log-likelihoods with each taken off the tally in turn."""
+
+    @abstractmethod
+    def _fixed_prior(self, n_classes: int) -> Floats | None: ...
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model afresh.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            Labels of any one sortable type.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight of 3 counts as three rows, and one of 0 as none.
+        """
+        rows, columns = self._read_first(X)
+        classes, labels = read_labels(y, rows.n_rows)
+        weights = read_weights(sample_weight, rows.n_rows)
+        task = Task.of_fit(self, X, y, sample_weight)
+        self._learn(LabelledRows(rows, labels, len(classes), weights), classes, columns, None)
+        task.end(dict)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows. Any batches give the model that `fit` gives on all of them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array-like, optional
+            Every label that will ever appear. The first call needs it.
+        """
+        earlier = None
+        if hasattr(self, "classes_"):
+            rows, columns = self._read(X), self._column_attributes()
+            known, earlier = self.classes_, self._tally_so_far()
+            if classes is not None:
+                given = encode_labels(classes, "classes")[0]
+                if len(given) != len(known) or (positions_in(known, given) < 0).any():
+                    raise ValueError(
+                        f"classes={classes!r} is not the same as on the last call "
+                        f"to partial_fit, which had {known!r}."
+                    )
+        elif classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        else:
+            rows, columns = self._read_first(X)
+            known = encode_labels(classes, "classes")[0]
+        met, labels = read_labels(y, rows.n_rows)
+        positions = positions_in(known, met)
+        if (positions < 0).any():
+            raise ValueError(
+                f"The target label(s) {met[positions < 0][:10].tolist()} in y do not exist "
+                f"in the initial classes {known}."
+            )
+        weights = read_weights(sample_weight, rows.n_rows, may_be_zero=True)
+        self._learn(
+            LabelledRows(rows, positions[labels], len(known), weights), known, columns, earlier
+        )
+        return self
+
+    def _learn(
+        self,
+        labelled: LabelledRows,
+        classes: Array,
+        columns: dict[str, Any],
+        earlier: TallyType | None,
+    ) -> None:
+        self._check_model(len(classes), labelled.rows.n_columns)
+        with self._blaming(labelled.rows), np.errstate(all="ignore"):
+            tally = self._tally(labelled)
+            if earlier is None:
+                self._publish_tally(tally, classes, columns | self._tune(tally, labelled))
+            else:
+                self._publish_tally(earlier + tally, classes, columns)
+
+    def _tally_checked(self, rows: Rows, labels: Labels, weights: Floats | None) -> None:
+        """Raise what a fit would for a bad parameter or cell."""
+        self._check_model(1, rows.n_columns)
+        with self._blaming(rows), np.errstate(all="ignore"):
+            self._tally(LabelledRows(rows, labels, 1, weights))
+
+    def _tune(self, tally: TallyType, labelled: LabelledRows) -> dict[str, Any]:
+        alpha, tuned = getattr(self, "alpha", None), {}
+        if not (isinstance(alpha, str) or self.calibrate):
+            return {}
+        if not tally.class_weights.any():
+            raise ValueError(
+                "The first batch fixes alpha and the temperature, so it needs some weight."
+            )
+        fixed = self._scoring_prior(labelled.n_labels)
+
+        def left_out(piece: LabelledRows, alphas: Any) -> Iterator[Floats]:
+            log_prior = left_out_prior(piece, tally.class_weights, fixed)
+            return (scores + log_prior for scores in self._left_out(tally, piece, alphas))
+
+        if isinstance(alpha, str):
+            tuned["alpha_"], tuned["loo_score_"] = alpha, _ = choose_alpha(labelled, left_out)
+        if self.calibrate:
+            tuned["temperature_"], tuned["length_power_"] = fit_temperature(
+                labelled,
+                lambda piece: (
+                    next(left_out(piece, [alpha])),
+                    self._left_out_lengths(tally, piece),
+                ),
+            )
+        return tuned
+
+    def _scoring_prior(self, n_classes: int) -> Floats | None:
+        return self._fixed_prior(n_classes)
+
+    def _left_out_lengths(self, tally: TallyType, labelled: LabelledRows) -> Floats:
+        return np.zeros(len(labelled.labels))
+
+    def _column_attributes(self) -> dict[str, Any]:
+        tuned = {name: self.__dict__[name] for name in _TUNED if name in self.__dict__}
+        return super()._column_attributes() | tuned
+
+    def _blaming(self, rows: Rows) -> AbstractContextManager[None]:
+        return Blaming(rows, self._rules)
+
+    def _traits(self) -> dict[str, Any]:
+        """What must agree between models for them to be merged."""
+        return {
+            "the number of features": self.n_features_in_,
+            "feature names": getattr(self, "feature_names_in_", None),
+            **self.get_params(),
+            **self._tuned_traits(),
+        }
+
+    def _tuned_traits(self) -> dict[str, Any]:
+        return {name: self.__dict__.get(name) for name in _TUNED if name != "loo_score_"}
+
+    def _check_model(self, n_classes: int, n_columns: int) -> None:
+        check_table_size(
+            n_classes * n_columns,
+            f"{n_classes:,} classes by {n_columns:,} columns",
+            "Check that y holds classes and not measurements or ids, or use fewer columns.",
+        )
+        check_flag("calibrate", self.calibrate)
+        self._check_parameters(n_classes, n_columns)
+
+    def _publish_tally(self, tally: TallyType, classes: Array, columns: dict[str, Any]) -> None:
+        require(bool(tally.class_weights.sum() < np.inf))
+        shared = {"classes_": classes, "class_count_": tally.class_weights}
+        draft = copy.copy(self)
+        draft._publish(columns)
+        self._publish(columns | shared | draft._estimate(tally))
+
+
+def read_priors(name: str, priors: Any, n_classes: int) -> Floats:
+    values = as_floats(name, priors)
+    if values.shape != (n_classes,):
+        raise ValueError(
+            f"Number of priors must match number of classes: {name} has shape {values.shape}, "
+            f"and there are {n_classes} classes."
+        )
+    if not ((values >= 0).all() and 0 < values.sum() < np.inf):
+        raise ValueError(
+            f"Priors must be non-negative, finite and not all zero, but {name} is {priors!r}."
+        )
+    return values.copy()
+
+
+def class_shares(class_weights: Floats) -> Floats:
+    """Each class's share of the weight; equal shares until there is any."""
+    total = class_weights.sum()
+    return class_weights / total if total else np.full(len(class_weights), 1 / len(class_weights))

@@ -1,0 +1,87 @@
+"""A block's non-zero cells, each beside its row's label and the weight that is taken off."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymeans._engine.blocks import LabelledRows, map_blocks
+from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels
+from tallymeans._kernels.python.reading import cells
+
+_CELLS_AT_A_TIME = 2**16
+#: A count is used up when no more than this share of it is left, which may be rounding.
+_USED_UP = 1e-11
+
+
+class OwnCells(NamedTuple):
+    span: slice
+    row_labels: Labels
+    row_units: Floats
+    starts: Array
+    columns: Array
+    values: Floats
+
+    def each(self, by_row: Array) -> Array:
+        return np.repeat(by_row, np.diff(self.starts), axis=0)
+
+    def sums(self, by_cell: Array) -> Floats:
+        """Add along the first axis, row by row."""
+        filled = np.flatnonzero(np.diff(self.starts))
+        sums = np.zeros((len(self.row_labels), *by_cell.shape[1:]))
+        sums[filled] = np.add.reduceat(by_cell, self.starts[filled], dtype=np.float64)
+        return sums
+
+    def only(self, is_chosen: Array) -> "OwnCells":
+        chosen = np.flatnonzero(is_chosen)
+        starts, columns = np.searchsorted(chosen, self.starts), self.columns[chosen]
+        return self._replace(starts=starts, columns=columns, values=self.values[chosen])
+
+    def own(self, table: Floats) -> Floats:
+        """Each cell's entry in a (classes, columns) table, for its row's class."""
+        return table[self.each(self.row_labels), self.columns]
+
+
+def units_of(labelled: LabelledRows) -> Floats:
+    weights = labelled.weights
+    return np.ones(len(labelled.labels)) if weights is None else np.minimum(weights, 1)
+
+
+def less(counts: Floats, taken: Floats) -> Floats:
+    """What is left of the counts, and exactly 0 if they are used up."""
+    left = counts - taken
+    left[~(left > _USED_UP * counts)] = 0
+    return left
+
+
+def map_cells(labelled: LabelledRows, use: Callable[[OwnCells], object], breadth: int = 1) -> None:
+    """Show `use` every block. It makes arrays of about `breadth` values for each cell."""
+    rows, units = labelled.rows, units_of(labelled)
+
+    def task(block: Block, span: slice) -> None:
+        if isinstance(block, Dense):
+            in_row, columns = np.divmod(np.flatnonzero(block.values != 0), rows.n_columns)
+            values = block.values[in_row, columns].astype(np.float64)
+        else:
+            in_row, columns, values = cells(block)
+            if not values.all():
+                in_row, columns, values = (part[values != 0] for part in (in_row, columns, values))
+        starts = np.searchsorted(in_row, np.arange(span.stop - span.start + 1))
+        with np.errstate(all="ignore"):
+            use(OwnCells(span, labelled.labels[span], units[span], starts, columns, values))
+
+    most_rows = int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row) / breadth**0.5)
+    cost = 20 + rows.cells_per_row * (10 + 2 * breadth)
+    map_blocks(rows, task, cost, most_rows=most_rows, unit=1)
+
+
+def map_dense(labelled: LabelledRows, use: Callable[[Floats, slice], object]) -> None:
+    """Show `use` every block as a dense copy."""
+    rows = labelled.rows
+
+    def task(_: Block, span: slice) -> None:
+        with np.errstate(all="ignore"):
+            use(rows.take(np.arange(span.start, span.stop)).to_array(), span)
+
+    most_rows = _CELLS_AT_A_TIME // rows.n_columns
+    map_blocks(rows, task, 20 + 40 * rows.n_columns, most_rows=most_rows, unit=1)

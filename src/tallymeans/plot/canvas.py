@@ -1,0 +1,13 @@
+"""What every picture needs."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+#: Text properties under which dollar signs and underscores are drawn as they were typed.
+AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6, 4.5)) -> Axes:
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
