@@ -8,13 +8,13 @@ export PATH := $(BIN):$(PATH)
 # These two make OpenBLAS, and so the peers, slower than they need be.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint compare bench dist check-install clean
+.PHONY: demo test lint compare compare-scale bench dist check-install clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
 
 test: $(VENV)/dev
-	"$(BIN)/python" -m pytest -q -n auto
+	"$(BIN)/python" -m pytest -q -n auto --dist loadgroup
 
 lint: $(VENV)/dev
 	"$(BIN)/ruff" check
@@ -24,6 +24,9 @@ lint: $(VENV)/dev
 
 compare: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/compare.py $(SECTIONS)
+
+compare-scale: $(VENV)/peers
+	$(FAIR) "$(BIN)/python" bench/scale.py $(SECTIONS)
 
 bench: $(VENV)/dev
 	"$(BIN)/asv" machine --yes

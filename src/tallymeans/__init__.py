@@ -18,6 +18,7 @@ from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.seeding import kmeans_plusplus
 from tallymeans.pipelines import describe, explain, top_features
+from tallymeans.storage import load, save
 from tallymeans.text.counter import WordCounter
 
 __version__ = version("tallymeans")
@@ -41,6 +42,8 @@ __all__ = [
     "explain",
     "get_config",
     "kmeans_plusplus",
+    "load",
     "merge",
+    "save",
     "top_features",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from tallymeans._base.cells import is_missing
+from tallymeans._base.matrices import refuse_dask
 from tallymeans._engine.blocks import cut
 from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Array, Floats, Labels
@@ -52,6 +53,7 @@ def _as_column(y: Any, name: str) -> Array:
         return y
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_dask(y, name)
     if np.ma.is_masked(y):
         _refuse_missing(name, np.flatnonzero(y.mask)[0], "masked")
     if nw.dependencies.is_into_series(y):

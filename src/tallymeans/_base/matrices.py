@@ -30,6 +30,18 @@ def is_plain_csr(X: Any) -> bool:
     )
 
 
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith(("dask.", "dask_expr."))
+
+
+def refuse_dask(X: Any, name: str) -> None:
+    if is_dask(X):
+        raise TypeError(
+            f"{name} is a Dask collection, which this call would load whole. Use "
+            "tallymeans.dask.fit(estimator, X, y) and tallymeans.dask.predict(estimator, X)."
+        )
+
+
 def as_rows(X: Any, owner: str) -> Rows:
     """Check the form of X. Its values are checked by the kernels that read them."""
     if is_plain_array(X):
@@ -38,6 +50,7 @@ def as_rows(X: Any, owner: str) -> Rows:
         return _sparse_rows(X)
     if isinstance(X, Rows):
         return X
+    refuse_dask(X, "X")
     if nw.dependencies.is_into_dataframe(X) and min(X.shape) > 0 and not _is_sparse_frame(X):
         return _frame_rows(X)
     if nw.dependencies.is_polars_lazyframe(X):
@@ -142,9 +155,9 @@ def _kind_of(dtype: Any) -> str:
 
 def _to_floats(part: Any, is_pandas: bool, dtype: np.dtype[Any]) -> Array:
     if not is_pandas:
-        return part.to_numpy().astype(dtype, copy=False)
+        return np.require(part.to_numpy(), dtype, ["A"])
     try:
-        return part.to_numpy(dtype)
+        return np.require(part.to_numpy(dtype), dtype, ["A"])
     except (TypeError, ValueError):
         # pd.NA has no float value of its own.
         return part.to_numpy(object, na_value=np.nan).astype(dtype)

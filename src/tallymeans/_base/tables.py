@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._base.columns import Column
+from tallymeans._base.matrices import refuse_dask
 from tallymeans._kernels.arguments import Array
 
 
@@ -32,6 +33,7 @@ def is_frame(X: Any) -> bool:
 
 def as_table(X: Any, owner: str) -> Table:
     """An array's columns are named by their positions."""
+    refuse_dask(X, "X")
     if not is_frame(X):
         array = _as_matrix(X, owner)
         rows = range(len(array))

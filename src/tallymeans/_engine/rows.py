@@ -18,6 +18,11 @@ def is_readable(array: Array) -> bool:
     return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and array.flags.aligned
 
 
+def packed(array: Array) -> Array:
+    """The array in C order and aligned, which one that came over a network may not be."""
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
 class Rows(ABC):
     """A matrix of real numbers. `factors`, if any, multiply its rows as they are read."""
 

@@ -13,6 +13,7 @@ from tallymeans._base.parameters import check_number
 from tallymeans._base.values import NO_INFINITY, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import (
     Array,
     Block,
@@ -123,7 +124,10 @@ class Bernoulli(Likelihood):
     """Scores rows from log P(present). The tables derived from that are made once, when needed."""
 
     def __init__(self, log_present: Floats, binarize: float | None) -> None:
-        self.log_present, self.binarize = log_present, binarize
+        self.log_present, self.binarize = packed(log_present), binarize
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bernoulli, (self.log_present, self.binarize)
 
     @functools.cached_property
     def tables(self) -> PresenceTables:
@@ -234,13 +238,21 @@ class BernoulliNB(WideningNB[PresenceTally]):
 
     def _estimate(self, tally: PresenceTally) -> dict[str, Any]:
         table = tally.log_present(*self._smoothing(tally.present.shape[1]))
+        return (
+            self._estimate_prior(tally.class_weights)
+            | self._probability_attributes(table)
+            | {
+                "feature_count_": tally.present,
+                "_missing_count": tally.missing if tally.missing.any() else 0.0,
+            }
+        )
+
+    def _probability_attributes(self, table: Floats) -> dict[str, Any]:
         log_prob = table.T
         # A change in place would leave the tables derived from it stale.
         log_prob.flags.writeable = False
-        return self._estimate_prior(tally.class_weights) | {
-            "feature_count_": tally.present,
+        return {
             "feature_log_prob_": log_prob,
-            "_missing_count": tally.missing if tally.missing.any() else 0.0,
             "_prepared": (log_prob, Bernoulli(table, self.binarize)),
         }
 

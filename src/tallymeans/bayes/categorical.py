@@ -15,7 +15,7 @@ from tallymeans._base.parameters import check_number, refuse
 from tallymeans._base.values import NO_INFINITY, NO_NEGATIVES, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import SparseRows
+from tallymeans._engine.rows import SparseRows, packed
 from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Positions
 from tallymeans.bayes.discrete import LEAST_ALPHA, DiscreteNB
 from tallymeans.bayes.left_out import categories
@@ -149,7 +149,8 @@ class Categorical(Likelihood):
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         zeros = split_zeros(self.log_prob[self.starts[:-1]]) if sparse else None
         score = kernels.score_cells.categories
-        return lambda block, out: score(block, self.log_prob, self.starts, zeros, log_prior, out)
+        log_prob, starts = packed(self.log_prob), packed(self.starts)
+        return lambda block, out: score(block, log_prob, starts, zeros, log_prior, out)
 
 
 class CategoricalNB(DiscreteNB[CategoryTally]):

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
+from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.learning import TallyType, class_shares, read_priors
@@ -54,7 +55,7 @@ class DiscreteNB(NaiveBayes[TallyType]):
         return {"class_log_prior_": np.log(class_shares(class_weights) if prior is None else prior)}
 
     def _log_prior(self) -> Floats:
-        return np.ascontiguousarray(self.class_log_prior_, np.float64)
+        return packed(np.asarray(self.class_log_prior_, np.float64))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from tallymeans._base.parameters import check_number
 from tallymeans._base.values import NO_INFINITY, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Array, Floats, GaussianTables
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.learning import class_shares, read_priors
@@ -71,7 +72,7 @@ class Gaussian(Likelihood):
                 silent = (self.variance == 0).any(axis=1)
                 sharpness[silent] = log_peak[silent] = 0
                 all_peaks = log_peak.sum(axis=0)
-            tables = GaussianTables(self.mean, sharpness, log_peak, all_peaks)
+            tables = GaussianTables(packed(self.mean), sharpness, log_peak, all_peaks)
             rest = (split_zeros(log_peak - (self.mean * sharpness) ** 2),) if sparse else ()
         score: Any = kernels.score_cells.gaussian if sparse else kernels.score.gaussian
         return lambda block, out: score(block, tables, *rest, log_prior, out)

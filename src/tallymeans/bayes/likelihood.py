@@ -9,7 +9,7 @@ import numpy as np
 from tallymeans._base.parameters import as_floats
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import cut, map_blocks
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, packed
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Zeros
 
@@ -86,7 +86,7 @@ def by_column(attribute: Any, name: str, n_classes: int, n_columns: int) -> Floa
     table = as_floats(name, attribute)
     if table.shape != (n_classes, n_columns):
         raise ValueError(f"{name} has shape {table.shape}, not {(n_classes, n_columns)}.")
-    return np.ascontiguousarray(table.T)
+    return packed(table.T)
 
 
 def build_table(fill: Callable[[slice, Floats], object], n_columns: int, n_classes: int) -> Floats:

@@ -13,7 +13,7 @@ from tallymeans._base.labels import place
 from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import Rows, packed
 from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels
 from tallymeans._kernels.python.terms import times
 from tallymeans.bayes.discrete import WideningNB, spread_smoothing
@@ -73,7 +73,8 @@ class Multinomial(Likelihood):
 
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         score: Any = kernels.score_cells.counts if sparse else kernels.score.counts
-        return lambda block, out: score(block, self.log_prob, log_prior, out)
+        log_prob = packed(self.log_prob)
+        return lambda block, out: score(block, log_prob, log_prior, out)
 
 
 def log_shares(counts: Floats, alphas: Floats) -> Floats:

@@ -66,7 +66,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
                 "Explicit initial center position passed: performing only one init "
                 f"instead of n_init={self.n_init}.",
                 RuntimeWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return 1
 
@@ -118,14 +118,14 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             squares = to_distances(squares, points, slice(None))
         return {"labels_": labels, "inertia_": weighted_sum(squares, weights)}
 
-    def _warn_of_spare_centres(self, points: Points, labels: Labels) -> None:
-        n_found = np.count_nonzero(np.bincount(labels, points.weights))
+    def _warn_of_spare_centres(self, cluster_weights: Array) -> None:
+        n_found = np.count_nonzero(cluster_weights)
         if n_found < self.n_clusters:
             warnings.warn(
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
                 f"({self.n_clusters}): X has too few distinct rows.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _fitted_centres(self) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymeans._engine.blocks import LabelledRows, map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import DenseRows, Rows
+from tallymeans._engine.rows import DenseRows, Rows, packed
 from tallymeans._kernels.arguments import (
     Array,
     CentreStyle,
@@ -35,7 +35,7 @@ class DenseCodebook(Codebook):
         return self._centres
 
     def move_to(self, centres: Floats) -> None:
-        self._centres = np.ascontiguousarray(centres)
+        self._centres = packed(centres)
         self._table: Floats | None = None
         if self._search is not None:
             self._search.move_to(self._centres)

@@ -65,7 +65,7 @@ class KMeans(BaseKMeans):
         The number of columns and, after a fit on a data frame, their names.
     """
 
-    _optional_attributes = (*BaseKMeans._optional_attributes, "history_")
+    _optional_attributes = (*BaseKMeans._optional_attributes, "history_", "labels_")
 
     def __init__(
         self,
@@ -126,7 +126,7 @@ class KMeans(BaseKMeans):
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
             best = self._solve(X, points, n_starts, task)
-            self._warn_of_spare_centres(points, best.labels)
+            self._warn_of_spare_centres(np.bincount(best.labels, points.weights))
             attributes |= self._label_attributes(points, weights, best.labels, best.squares)
         attributes |= centre_attributes(best.centres, points)
         attributes["n_iter_"] = best.descent.n_iter

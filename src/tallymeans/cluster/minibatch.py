@@ -131,7 +131,7 @@ class MiniBatchKMeans(BaseKMeans):
                 partition = partition_for(points, centres)
                 partition.advance()
                 centres, labels = partition.codebook.centres, partition.labels
-                self._warn_of_spare_centres(points, labels)
+                self._warn_of_spare_centres(np.bincount(labels, points.weights))
                 squares = partition.own_distances()
                 attributes |= self._label_attributes(points, weights, labels, squares)
             else:

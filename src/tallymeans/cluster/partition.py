@@ -82,23 +82,27 @@ class Partition(ABC):
         self.is_saturated = False
         while not (weights := self._assign()).all():
             empty = np.flatnonzero(weights == 0)
-            farthest = self._farthest_rows(len(empty))
-            if len(farthest) == 0:
+            refills = self._refills(len(empty))
+            if len(refills) == 0:
                 self.is_saturated = True
                 return
             centres = self.codebook.centres.copy()
-            refills = self.points.rows.take(farthest).to_array()
-            centres[empty[: len(farthest)]] = styled(refills, self.points.style)
+            centres[empty[: len(refills)]] = styled(refills, self.points.style)
             self.codebook.move_to(centres)
 
-    def _farthest_rows(self, count: int) -> Positions:
-        squares = self.own_distances()
-        eligible = squares > self.points.resolution
-        if self.points.weights is not None:
-            eligible &= self.points.weights > 0
-        candidates = np.flatnonzero(eligible)
-        # Equal rows are equally far, so different distances are sure to be different rows.
-        distinct = np.unique(-squares[candidates], return_index=True)[1][:count]
-        n_more = min(count, len(candidates)) - len(distinct)
-        spread = np.linspace(len(candidates) - 1, 0, n_more, endpoint=False, dtype=np.intp)
-        return candidates[np.concatenate([distinct, spread])].astype(np.int64)
+    def _refills(self, count: int) -> Floats:
+        chosen = farthest_rows(self.own_distances(), self.points, count)
+        return self.points.rows.take(chosen).to_array()
+
+
+def farthest_rows(squares: Floats, points: Points, count: int) -> Positions:
+    """Up to `count` rows that have weight and do not lie on their centre, farthest first."""
+    eligible = squares > points.resolution
+    if points.weights is not None:
+        eligible &= points.weights > 0
+    candidates = np.flatnonzero(eligible)
+    # Equal rows are equally far, so different distances are sure to be different rows.
+    distinct = np.unique(-squares[candidates], return_index=True)[1][:count]
+    n_more = min(count, len(candidates)) - len(distinct)
+    spread = np.linspace(len(candidates) - 1, 0, n_more, endpoint=False, dtype=np.intp)
+    return candidates[np.concatenate([distinct, spread])].astype(np.int64)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from tallymeans._base.values import require
+from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 from tallymeans.cluster.partition import Points, Step
@@ -40,7 +41,8 @@ class Stream:
         k, labels = self.codebook.n_centres, np.zeros(rows.n_rows, np.int32)
         self.codebook.assign(rows, labels)
         weights = np.bincount(labels, row_weights, k).astype(np.float64)
-        shifts, errors = self.codebook.blend(rows, labels, row_weights, self.memory.weights, style)
+        inherited = packed(self.memory.weights)
+        shifts, errors = self.codebook.blend(rows, labels, row_weights, inherited, style)
         require(bool(errors.sum() < np.inf))
         n_unreviewed = self.memory.n_unreviewed + rows.n_rows
         # A review reads all the centres' cells, so it waits longer among sparse rows.

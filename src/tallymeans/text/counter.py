@@ -107,7 +107,9 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         known = self._vocabulary().terms if hasattr(self, "vocabulary_") else []
         census, old = Census(raw_documents, self._tokenizer(), keep_rows=False), set(known)
         met = census.vocabulary(census.all_in_order()).terms
-        self._publish_terms(Vocabulary(known + [term for term in met if term not in old]))
+        self._publish(
+            self._term_attributes(Vocabulary(known + [term for term in met if term not in old]))
+        )
         return self
 
     def transform(self, raw_documents: Iterable[Any]) -> Any:
@@ -130,7 +132,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
             census = Census(texts, tokenizer, keep_rows)
             chosen = self._choose_terms(census)
             vocabulary, counts = census.vocabulary(chosen), census.matrix(chosen)
-        self._publish_terms(vocabulary)
+        self._publish(self._term_attributes(vocabulary))
         task.end(dict)
         return counts
 
@@ -152,16 +154,16 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         frequency = (census.spread if self.binary else census.frequency)[chosen]
         return chosen[np.sort(np.argsort(-frequency, kind="stable")[: self.max_features])]
 
-    def _publish_terms(self, vocabulary: Vocabulary) -> None:
+    def _term_attributes(self, vocabulary: Vocabulary) -> dict[str, Any]:
         columns = dict(zip(vocabulary.terms, range(len(vocabulary.terms)), strict=True))
         attributes = {"vocabulary_": columns, "fixed_vocabulary_": self.vocabulary is not None}
-        self._publish(attributes | {"_prepared": (columns, vocabulary)})
+        return attributes | {"_prepared": (columns, vocabulary)}
 
     def _vocabulary(self) -> Vocabulary:
         if not hasattr(self, "vocabulary_"):
             if self.vocabulary is None:
                 check_is_fitted(self, "vocabulary_")
-            self._publish_terms(self._given_vocabulary())
+            self._publish(self._term_attributes(self._given_vocabulary()))
         source, prepared = self.__dict__.get("_prepared", (None, None))
         if source is self.vocabulary_ and len(source) == len(prepared.terms):
             return prepared

@@ -18,7 +18,7 @@ from tallymeans.bayes.discrete import DiscreteNB
 from tallymeans.bayes.explanation import Factor
 from tallymeans.bayes.marks import Marks
 from tallymeans.bayes.mixed.figures import Tables, given_part, read_figures, tables_of
-from tallymeans.bayes.mixed.kinds import ColumnKind, decide_kinds, read_wishes
+from tallymeans.bayes.mixed.kinds import ColumnKind, decide_kinds, read_wishes, warn_of_dropped
 from tallymeans.bayes.mixed.parts import Batch, TextPart
 from tallymeans.bayes.mixed.product import MixedTally, Product
 
@@ -141,6 +141,7 @@ class MixedNB(DiscreteNB[MixedTally]):
         if earlier is None:
             self._check_model(len(classes), table.n_columns)
             kinds = decide_kinds(table, labelled.labels, labelled.weights, self.columns)
+            warn_of_dropped(kinds, self.columns)
             columns = columns | {"columns_": kinds}
         batch = Batch(table, labelled.labels, len(classes), labelled.weights, columns["columns_"])
         super()._learn(batch, classes, columns, earlier)

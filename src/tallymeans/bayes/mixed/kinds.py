@@ -60,8 +60,9 @@ def read_wishes(columns: Any) -> dict[Hashable, str | ColumnKind]:
 
 
 def decide_kinds(
-    table: Table, labels: Labels, weights: Floats | None, columns: Any
+    table: Table, labels: Labels, weights: Floats | None, columns: Any, n_rows: int = 0
 ) -> dict[Hashable, ColumnKind]:
+    """If the table is itself a sample, `n_rows` is how many rows it was drawn from."""
     wishes = read_wishes(columns)
     if unknown := [name for name in wishes if name not in table.columns]:
         raise ValueError(
@@ -69,41 +70,40 @@ def decide_kinds(
         )
     weights = np.ones(len(labels)) if weights is None else weights
     counted = np.flatnonzero(weights)
-    if len(counted) == 0:
+    if len(counted) == 0 and not all(isinstance(wishes.get(n), ColumnKind) for n in table.columns):
         raise ValueError("The first batch fixes the columns' kinds, so it needs some weight.")
     everything = Sample(counted, labels[counted], weights[counted])
-    drawn = counted[_sample_by_class(everything.labels)]
+    shares = sample_shares(np.bincount(everything.labels))[everything.labels]
+    drawn = counted[np.random.default_rng(0).random(len(counted)) < shares]
     sample = Sample(drawn, labels[drawn], weights[drawn])
-    kinds = {
-        name: _decide(column, wishes.get(name), sample, everything)
+    return {
+        name: _decide(column, wishes.get(name), sample, everything, max(n_rows, len(counted)))
         for name, column in table.columns.items()
     }
+
+
+def sample_shares(class_sizes: Array) -> Floats:
+    """The share of each class's rows to draw: the same for all, but larger for a rare class."""
+    least = SAMPLE_ROWS / 4 / max(1, int(np.count_nonzero(class_sizes)))
+    return np.maximum(SAMPLE_ROWS / max(1, class_sizes.sum()), least / np.maximum(class_sizes, 1))
+
+
+def warn_of_dropped(kinds: dict[Hashable, ColumnKind], columns: Any) -> None:
     dropped = [
         f"{name!r} ({kind.why})"
         for name, kind in kinds.items()
-        if kind.kind == "drop" and name not in wishes
+        if kind.kind == "drop" and name not in (columns or {})
     ]
     if dropped:
         warnings.warn(
             f"MixedNB leaves out {', '.join(dropped)}. Give a kind in `columns` to use one, "
             "or 'drop' to silence this.",
-            stacklevel=4,
+            stacklevel=5,
         )
-    return kinds
-
-
-def _sample_by_class(labels: Labels) -> slice | Array:
-    """A fixed random share of the rows, larger for a rare class."""
-    if len(labels) <= SAMPLE_ROWS:
-        return slice(None)
-    sizes = np.bincount(labels)
-    least = SAMPLE_ROWS / 4 / np.count_nonzero(sizes)
-    shares = np.maximum(SAMPLE_ROWS / len(labels), least / np.maximum(sizes, 1))
-    return np.flatnonzero(np.random.default_rng(0).random(len(labels)) < shares[labels])
 
 
 def _decide(
-    whole: Column, wish: str | ColumnKind | None, sample: Sample, everything: Sample
+    whole: Column, wish: str | ColumnKind | None, sample: Sample, everything: Sample, n_rows: int
 ) -> ColumnKind:
     if isinstance(wish, ColumnKind):
         return wish
@@ -123,7 +123,7 @@ def _decide(
         return ColumnKind("drop", "no values")
     if content in ("numbers", "dates"):
         is_dates = content == "dates"
-        if not is_dates and _counts_rows(column, whole, everything.rows):
+        if not is_dates and _counts_rows(column, whole, everything.rows, n_rows):
             return ColumnKind("drop", "a row counter")
         return _weigh(_histogram(column, sample, is_dates), is_dates)
     if _is_near_unique(column) and _is_near_unique(whole.take(everything.rows)):
@@ -163,7 +163,7 @@ def _is_near_unique(column: Column) -> bool:
     return bool(counts.sum() >= _LEAST_ROWS and np.sum(counts == 1) > _NEAR_UNIQUE * counts.sum())
 
 
-def _counts_rows(sampled: Column, whole: Column, counted: Array) -> bool:
+def _counts_rows(sampled: Column, whole: Column, counted: Array, n_rows: int) -> bool:
     """Whole numbers, none repeated, too close together for that to be chance."""
     values = sampled.numbers(False)
     if not (_are_distinct_wholes(values) and len(values) >= _LEAST_ROWS):
@@ -171,7 +171,8 @@ def _counts_rows(sampled: Column, whole: Column, counted: Array) -> bool:
     values = whole.take(counted).numbers(False)
     n, span = len(values), float(values.max()) - float(values.min()) + 1
     # Among n draws from this span, about n * n / (2 * span) pairs would be equal.
-    return span <= _COUNTER_GAPS * n and n * n / (2 * span) > 7 and _are_distinct_wholes(values)
+    is_telling = n * n / (2 * span) > 7 or (n < n_rows <= span)
+    return span <= _COUNTER_GAPS * n_rows and is_telling and _are_distinct_wholes(values)
 
 
 def _are_distinct_wholes(values: Array) -> bool:

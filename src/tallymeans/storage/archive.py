@@ -1,0 +1,95 @@
+"""The file: a zip of .npy arrays, one of which holds a JSON header."""
+
+import json
+import math
+import os
+import secrets
+import stat
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from tallymeans._kernels.arguments import Array
+
+FORMAT_VERSION = 1
+
+_HEADER = "tallymeans"
+_HEADER_GROWTH = 16  # about how many times its own size JSON takes once it is parsed
+#: The dtypes that are stored as they are.
+PLAIN_KINDS = "biufSUMm"
+
+
+def write(path: Path, model: Any, arrays: dict[str, Array]) -> None:
+    header = json.dumps({"version": FORMAT_VERSION, "model": model}, allow_nan=False).encode()
+    # Through a link, it is the file that is replaced.
+    target = path.resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot save to {path}: it is not a regular file.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as stream:
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                for name, array in {_HEADER: np.frombuffer(header, np.uint8), **arrays}.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        npy.write_array(member, array, (1, 0), allow_pickle=False)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(stream: IO[bytes], max_bytes: int) -> tuple[Any, dict[str, Array]]:
+    if stream.read(2) != b"PK":
+        raise ValueError("it is not a model that tallymeans saved, which is a .npz file.")
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+            if (first := members.pop(_HEADER, None)) is None:
+                raise ValueError("it is a zip file, but not a model that tallymeans saved.")
+            size = _HEADER_GROWTH * first.file_size + sum(i.file_size for i in members.values())
+            if size > max_bytes:
+                raise ValueError(f"it unpacks to {size:,} bytes, and max_bytes is {max_bytes:,}.")
+            header = json.loads(_read_array(archive, first).tobytes())
+            if header["version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"its format is version {header['version']!r}, and this release reads version "
+                    f"{FORMAT_VERSION}. A newer tallymeans may have saved it: upgrade."
+                )
+            return header["model"], {n: _read_array(archive, info) for n, info in members.items()}
+    except (
+        EOFError,
+        NotImplementedError,
+        OSError,
+        SyntaxError,
+        tokenize.TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise ValueError(f"it is cut off or damaged ({error}).") from None
+
+
+def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
+    """NumPy would allocate what an array's own header claims, so that is checked first."""
+    is_encrypted = info.flag_bits & 1
+    if is_encrypted or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{info.filename} is encrypted, or packed in an unknown way.")
+    with archive.open(info) as member:
+        npy.read_magic(member)
+        shape, _, dtype = npy.read_array_header_1_0(member)
+        if dtype.kind not in PLAIN_KINDS or dtype.itemsize == 0:
+            raise ValueError(f"{info.filename} has the dtype {dtype}, which is never stored.")
+        if member.tell() + math.prod(shape) * dtype.itemsize != info.file_size:
+            raise ValueError(f"{info.filename} does not have the size that it claims.")
+        member.seek(0)
+        array = npy.read_array(member, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)

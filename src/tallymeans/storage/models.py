@@ -1,0 +1,187 @@
+"""Models as records: a type, its parameters, and its fitted state."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import check_is_fitted
+
+from tallymeans.bayes.base import NaiveBayes
+from tallymeans.bayes.bernoulli import BernoulliNB
+from tallymeans.bayes.categorical import CategoricalNB
+from tallymeans.bayes.clustered import ClusteredNB
+from tallymeans.bayes.complement import ComplementNB
+from tallymeans.bayes.gaussian import GaussianNB
+from tallymeans.bayes.mixed.estimator import MixedNB
+from tallymeans.bayes.multinomial import MultinomialNB
+from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.kmeans import KMeans
+from tallymeans.cluster.minibatch import MiniBatchKMeans
+from tallymeans.cluster.stream import Memory
+from tallymeans.storage import bayes, mixed
+from tallymeans.storage.fields import COUNTS, Fields
+from tallymeans.text.counter import WordCounter
+from tallymeans.text.counting import Vocabulary
+
+
+def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
+    if type(model) is Pipeline:
+        steps = [
+            [name, step if step is None or isinstance(step, str) else to_record(step)]
+            for name, step in model.steps
+        ]
+        return {"type": "Pipeline", "parameters": model.get_params(deep=False) | {"steps": steps}}
+    if type(model) not in _CODECS:
+        raise TypeError(
+            f"Cannot save a {type(model).__module__}.{type(model).__name__}: only tallymeans' "
+            "estimators, TfidfTransformer, StandardScaler and pipelines of them can be stored."
+        )
+    record = {"type": type(model).__name__, "parameters": model.get_params(deep=False)}
+    if isinstance(inner := record["parameters"].get("estimator"), BaseEstimator):
+        record["parameters"]["estimator"] = to_record(inner, is_fitted=False)
+    if output := getattr(model, "_sklearn_output_config", {}).get("transform"):
+        record["output"] = output
+    if is_fitted:
+        check_is_fitted(model)
+        public = {name: v for name, v in vars(model).items() if name[-1] == "_" != name[0]}
+        record["state"] = public | _CODECS[type(model)].store(model)
+    return record
+
+
+def from_record(record: Any, is_fitted: bool = True) -> Any:
+    parameters = dict(record["parameters"])
+    if record["type"] == "Pipeline":
+        parameters["steps"] = [
+            (name, step if step in (None, "passthrough") else from_record(step))
+            for name, step in parameters["steps"]
+        ]
+        return Pipeline(**parameters)
+    kind = next((kind for kind in _CODECS if kind.__name__ == record["type"]), None)
+    if kind is None:
+        raise ValueError(f"it holds a {record['type']!r}, which this release does not have.")
+    if parameters.get("estimator") is not None:
+        parameters["estimator"] = from_record(parameters["estimator"], is_fitted=False)
+    model = kind(**parameters)
+    if "output" in record:
+        model.set_output(transform=record["output"])
+    if is_fitted:
+        vars(model).update(_CODECS[kind].restore(model, Fields(record["state"], kind.__name__)))
+        _check_parameters(model)
+    return model
+
+
+def _check_parameters(model: Any) -> None:
+    if isinstance(model, NaiveBayes):
+        model._check_model(len(model.classes_), model.n_features_in_)
+    elif isinstance(model, BaseKMeans):
+        model._check_parameters()
+    elif isinstance(model, WordCounter):
+        model._tokenizer()
+
+
+def _restore_centres(model: Any, fields: Fields) -> dict[str, Any]:
+    d = fields.columns()
+    k = len(fields.table("cluster_centers_", (-1, d), "finite", "df"))
+    if "labels_" in fields:
+        fields.positions("labels_", -1, k, "i")
+    if "history_" in fields:
+        fields.table("history_", (-1, k, d), "finite", "df")
+    if "inertia_" in fields:
+        fields.number("inertia_", COUNTS)
+    if "n_iter_" in fields:
+        fields.whole("n_iter_")
+    return fields.taken | {"_n_features_out": k}
+
+
+def _store_stream(model: MiniBatchKMeans) -> dict[str, Any]:
+    weights, errors, n_unreviewed = model._memory
+    return {
+        "weights": weights,
+        "errors": errors,
+        "unreviewed": n_unreviewed,
+        "random": model._random,
+    }
+
+
+def _restore_stream(model: MiniBatchKMeans, fields: Fields) -> dict[str, Any]:
+    fields.whole("n_steps_")
+    attributes = _restore_centres(model, fields)
+    k = len(attributes["cluster_centers_"])
+    weights, errors = (fields.table(name, (k,), COUNTS) for name in ("weights", "errors"))
+    random = fields.value(
+        "random", "a random state", lambda r: isinstance(r, np.random.RandomState)
+    )
+    return attributes | {
+        "_memory": Memory(weights, errors, fields.whole("unreviewed")),
+        "_random": random,
+    }
+
+
+def _restore_clustered(model: ClusteredNB, fields: Fields) -> dict[str, Any]:
+    k, d, inner = (
+        bayes.take_classes(fields),
+        fields.columns(),
+        from_record(fields.raw("estimator_")),
+    )
+    if type(inner) is MixedNB or not isinstance(inner, NaiveBayes) or inner.n_features_in_ != d:
+        fields.refuse("estimator_", f"a Naive Bayes model of {d} columns")
+    parts = fields.positions("part_classes_", len(inner.classes_), k, "l")
+    if len(np.unique(parts)) != k or (np.diff(parts) < 0).any():
+        fields.refuse("part_classes_", "in order, with every class")
+    return fields.taken | {"estimator_": inner}
+
+
+def _restore_words(model: WordCounter, fields: Fields) -> dict[str, Any]:
+    terms = fields.distinct("vocabulary_", list)
+    if not all(isinstance(term, str) for term in terms):
+        fields.refuse("vocabulary_", "strings")
+    return model._term_attributes(Vocabulary(terms))
+
+
+def _restore_tfidf(model: Any, fields: Fields) -> dict[str, Any]:
+    d = fields.columns()
+    if model.use_idf:
+        fields.table("idf_", (d,), "weights", "df")
+    return fields.taken
+
+
+def _restore_scaler(model: Any, fields: Fields) -> dict[str, Any]:
+    d = fields.columns()
+    uses = {"mean_": model.with_mean, "var_": model.with_std, "scale_": model.with_std}
+    for name, is_used in uses.items():
+        if fields.raw(name) is None and not is_used:
+            fields.taken[name] = None
+        else:
+            fields.table(name, (d,), "numbers", "df")
+    if np.ndim(fields.raw("n_samples_seen_")):
+        fields.table("n_samples_seen_", (d,), COUNTS, "dfl")
+    else:
+        fields.number("n_samples_seen_", COUNTS)
+    return fields.taken
+
+
+class _Codec(NamedTuple):
+    """`store` gives what the public attributes lack; `restore` gives all the attributes."""
+
+    restore: Callable[[Any, Fields], dict[str, Any]]
+    store: Callable[[Any], dict[str, Any]] = lambda model: {}
+
+
+_CODECS: dict[type, _Codec] = {
+    BernoulliNB: _Codec(bayes.restore_bernoulli, bayes.store_bernoulli),
+    CategoricalNB: _Codec(bayes.restore_categorical, bayes.store_categorical),
+    ClusteredNB: _Codec(_restore_clustered, lambda m: {"estimator_": to_record(m.estimator_)}),
+    ComplementNB: _Codec(bayes.restore_counting),
+    GaussianNB: _Codec(bayes.restore_gaussian, bayes.store_gaussian),
+    KMeans: _Codec(_restore_centres),
+    MiniBatchKMeans: _Codec(_restore_stream, _store_stream),
+    MixedNB: _Codec(mixed.restore_mixed, mixed.store_mixed),
+    MultinomialNB: _Codec(bayes.restore_counting),
+    StandardScaler: _Codec(_restore_scaler),
+    TfidfTransformer: _Codec(_restore_tfidf),
+    WordCounter: _Codec(_restore_words, lambda m: {"vocabulary_": m._vocabulary().terms}),
+}

@@ -1,0 +1,150 @@
+"""Python values as JSON and arrays. Whatever JSON lacks is an object with one key, its tag."""
+
+import datetime
+import itertools
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from tallymeans._kernels.arguments import Array
+from tallymeans.bayes.mixed.bins import Interval, parse_bins
+from tallymeans.bayes.mixed.kinds import KINDS, ColumnKind
+from tallymeans.storage.archive import PLAIN_KINDS
+
+_SHORT_LIST = 16  # a longer one of strings goes into arrays
+_BY_TEXT: dict[str, tuple[type, Any]] = {
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "decimal": (Decimal, Decimal),
+}
+_STATE_WORDS = 624
+
+
+class Packer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+
+    def pack(self, value: Any, where: str) -> Any:
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {"float": str(value)}
+        if isinstance(value, np.generic) and value.dtype.kind in PLAIN_KINDS:
+            return {"scalar": self._keep(np.asarray(value))}
+        if (
+            isinstance(value, np.ndarray)
+            or nw.dependencies.is_into_series(value)
+            or nw.dependencies.is_into_dataframe(value)
+            or nw.dependencies.is_pandas_index(value)
+        ):
+            return self._pack_array(np.asarray(value), where)
+        if isinstance(value, ColumnKind):
+            return {"column": [value.kind, value.why, list(map(str, value.bins)), value.is_dates]}
+        if isinstance(value, Interval):
+            return str(value)
+        if isinstance(value, Mapping):
+            items = [self.pack(item, f"{where}.{key}") for key, item in value.items()]
+            return {"dict": [self.pack(list(value), where), items]}
+        if isinstance(value, list | range):
+            return self._pack_list(value, where)
+        if isinstance(value, tuple):
+            return {"tuple": self._pack_list(value, where)}
+        if isinstance(value, set | frozenset):
+            return {type(value).__name__: self._pack_list(sorted(value, key=repr), where)}
+        if isinstance(value, bytes):
+            return {"bytes": value.hex()}
+        if isinstance(value, np.random.RandomState):
+            state: Any = value.get_state(legacy=False)
+            if state["bit_generator"] == "MT19937":
+                words, position = state["state"]["key"], state["state"]["pos"]
+                return {"random": [self._keep(words), position, state["has_gauss"], state["gauss"]]}
+        for tag, (kind, parse) in _BY_TEXT.items():
+            if isinstance(value, kind) and parse(str(value)) == value:
+                return {tag: str(value)}
+        what = "callable" if callable(value) else type(value).__name__
+        raise TypeError(f"Cannot save {where}: a {what} cannot be stored without pickle.")
+
+    def _keep(self, array: Array) -> str:
+        self.arrays[name := f"array{len(self.arrays)}"] = array
+        return name
+
+    def _pack_array(self, array: Array, where: str) -> Any:
+        if array.dtype.kind in PLAIN_KINDS:
+            return {"array": self._keep(array)}
+        return {"objects": [list(array.shape), self._pack_list(array.ravel().tolist(), where)]}
+
+    def _pack_list(self, values: Any, where: str) -> Any:
+        if len(values) <= _SHORT_LIST or any(type(value) is not str for value in values):
+            return [self.pack(value, where) for value in values]
+        text = np.frombuffer("".join(values).encode(errors="surrogatepass"), np.uint8)
+        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        return {"strings": [self._keep(text), self._keep(lengths)]}
+
+
+class Unpacker:
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        # Each array is handed out once, so a small header cannot multiply a large one.
+        self._arrays = dict(arrays)
+
+    def unpack(self, packed: Any) -> Any:
+        if isinstance(packed, list):
+            return list(map(self.unpack, packed))
+        if not isinstance(packed, dict):
+            return packed
+        ((tag, body),) = packed.items()
+        match tag:
+            case "float":
+                return float(body)
+            case "scalar":
+                return self._take(body).reshape(())[()]
+            case "array":
+                return self._take(body)
+            case "objects":
+                return np.fromiter(self.unpack(body[1]), object).reshape(body[0])
+            case "strings":
+                return self._strings(*map(self._take, body))
+            case "dict":
+                return dict(zip(*self.unpack(body), strict=True))
+            case "tuple" | "set" | "frozenset":
+                return {"tuple": tuple, "set": set, "frozenset": frozenset}[tag](self.unpack(body))
+            case "bytes":
+                return bytes.fromhex(body)
+            case "column":
+                return _column(*body)
+            case "random":
+                return _random_state(self._take(body[0]), *body[1:])
+            case _:
+                return _BY_TEXT[tag][1](body)
+
+    def _take(self, name: str) -> Array:
+        if name not in self._arrays:
+            raise ValueError(f"it lacks the array {name!r}, or uses it twice.")
+        return self._arrays.pop(name)
+
+    @staticmethod
+    def _strings(encoded: Array, lengths: Array) -> list[str]:
+        text = encoded.tobytes().decode(errors="surrogatepass")
+        if lengths.dtype != np.int64 or lengths.min() < 0 or sum(lengths.tolist()) != len(text):
+            raise ValueError("the lengths of its strings do not add up.")
+        return [text[a:b] for a, b in itertools.pairwise([0, *np.cumsum(lengths).tolist()])]
+
+
+def _column(kind: str, why: str, intervals: list[str], is_dates: bool) -> ColumnKind:
+    if kind not in KINDS or (kind == "binned") != bool(intervals):
+        raise ValueError(f"it has a column of the kind {kind!r} with {len(intervals)} bins.")
+    return ColumnKind(
+        kind, str(why), parse_bins(intervals, kind) if intervals else (), bool(is_dates)
+    )
+
+
+def _random_state(words: Array, position: int, has_gauss: int, gauss: float) -> Any:
+    # NumPy would read wherever the position points.
+    if words.shape != (_STATE_WORDS,) or not 0 <= position <= _STATE_WORDS:
+        raise ValueError("its random state is malformed.")
+    random = np.random.RandomState(0)
+    random.set_state(("MT19937", words, position, has_gauss, gauss))
+    return random

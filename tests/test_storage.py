@@ -1,0 +1,207 @@
+"""Saved models come back whole, and unsound files are refused."""
+
+import contextlib
+import datetime
+import io
+import json
+import os
+import pickle
+import re
+import warnings
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from specimens import COUNTS, FOLDER, SPECIMENS, after_more_learning, fitted, outputs
+
+from tallymeans import KMeans, MultinomialNB, load, save
+from tallymeans.storage import archive
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model"
+
+
+def members_of(path):
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def write(path, members):
+    with path.open("wb") as stream:
+        np.savez(stream, **members)
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_a_loaded_model_is_the_same_and_goes_on(backend, path, name):
+    model, X = fitted(name)
+    save(model, path)
+    loaded = load(str(path))
+    assert os.listdir(path.parent) == ["model"]
+    assert (repr(loaded), vars(loaded).keys()) == (repr(model), vars(model).keys())
+    assert_array_equal(outputs(loaded, X), outputs(model, X), strict=True)
+    assert_array_equal(after_more_learning(loaded, X), after_more_learning(model, X))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(FOLDER.glob("*/*.npz")), ids=lambda f: f"{f.parent.name}-{f.stem}"
+)
+def test_every_released_format_still_opens(backend, file):
+    model, X = load(file), SPECIMENS[file.stem][1]
+    before, after = json.loads(file.with_suffix(".json").read_text())
+    assert_allclose(outputs(model, X)[:4], before, rtol=1e-9)
+    assert_allclose(after_more_learning(model, X)[:4], after, rtol=1e-9)
+
+
+def test_every_specimen_is_on_record():
+    folder = FOLDER / f"version{archive.FORMAT_VERSION}"
+    assert {file.stem for file in folder.glob("*.npz")} == set(SPECIMENS)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([3, 200], "u1"),
+        np.array([False, True]),
+        np.array(["1", "b\n"]),
+        np.array([b"a", b"\xff"]),
+        np.array(["2020-01-01", "2021-01-01"], "M8[s]"),
+        np.array([1, 2**70], object),
+        np.array(["\0", "\ud800"], object),
+        np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
+    ],
+)
+def test_labels_keep_their_type(path, labels):
+    save(MultinomialNB().fit(np.eye(2), labels), path)
+    assert_array_equal(found := load(path).predict(np.eye(2)), labels, strict=True)
+    assert type(found[0]) is type(labels[0])
+
+
+def test_what_cannot_be_stored_is_refused_and_the_old_file_stays(path, monkeypatch):
+    save(KMeans(2).fit(COUNTS), path)
+    path.chmod(0o600)
+    before, spoiled = path.read_bytes(), KMeans(2).fit(COUNTS)
+    spoiled.cluster_centers_[0] = np.nan
+    for model, error, message in [
+        (KMeans(2, init=lambda X, k, **_: X[:k]).fit(COUNTS), TypeError, "init: a callable"),
+        (make_pipeline(MinMaxScaler(), KMeans(2)).fit(COUNTS), TypeError, "MinMaxScaler"),
+        (KMeans(), NotFittedError, "not fitted"),
+        (spoiled, ValueError, "cluster_centers_ must be finite"),
+    ]:
+        with pytest.raises(error, match=message):
+            save(model, path)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(os, "fsync", lambda _: 1 / 0)
+        save(KMeans(3).fit(COUNTS), path)
+    assert (path.read_bytes(), os.listdir(path.parent)) == (before, ["model"])
+    (link := path.with_name("link")).symlink_to(path)
+    save(KMeans(3).fit(COUNTS), link)
+    assert (load(path).n_clusters, path.stat().st_mode & 0o777, link.is_symlink()) == (
+        3,
+        0o600,
+        True,
+    )
+
+
+def test_foreign_newer_and_oversized_files(path):
+    save(fitted("KMeans")[0], path)
+    members, whole = members_of(path), path.read_bytes()
+    with pytest.raises(ValueError, match="max_bytes is 1,000"):
+        load(path, max_bytes=1000)
+    for content, message in [
+        (b"", "not a model"),
+        (pickle.dumps(1), "not a model"),
+        (whole[:-30], "cut off"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            load(path)
+    newer = members["tallymeans"].tobytes().replace(b'"version": 1', b'"version": 2')
+    for changed, message in [
+        ({"x": np.ones(2)}, "not a model"),
+        (members | {"tallymeans": np.frombuffer(newer, "u1")}, "version 2.*upgrade"),
+        (members | {"array0": np.array([print])}, "never stored"),
+    ]:
+        write(path, changed)
+        with pytest.raises(ValueError, match=message):
+            load(path)
+    claim = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        claim, {"descr": "u1", "fortran_order": False, "shape": (2**60,)}
+    )
+    with zipfile.ZipFile(path, "w") as liar:
+        liar.writestr("tallymeans.npy", claim.getvalue())
+    with pytest.raises(ValueError, match="size that it claims"):
+        load(path)
+
+
+def refused_or_usable(path, X):
+    """Whether the file was refused. If not, the model gives numbers or a clear error."""
+    try:
+        model = load(path)
+    except ValueError as error:
+        assert str(error).startswith("Cannot load")  # noqa: PT017
+        return True
+    with contextlib.suppress(ValueError, TypeError), warnings.catch_warnings(action="ignore"):
+        assert not np.isnan(after_more_learning(model, X)).any()
+    return False
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_an_array_that_does_not_fit_is_refused(path, name):
+    model, X = fitted(name)
+    save(model, path)
+    members = members_of(path)
+    for key, array in members.items():
+        write(path, {other: members[other] for other in members if other != key})
+        assert refused_or_usable(path, X)
+        if array.ndim == 2 and array.dtype.kind == "f":
+            for wrong in (array[1:], array.ravel(), array.astype(str)):
+                write(path, members | {key: wrong})
+                assert refused_or_usable(path, X)
+        if array.dtype.kind in "if":
+            write(path, members | {key: array * np.nan})
+            refused_or_usable(path, X)
+
+
+@given(name=st.sampled_from(list(SPECIMENS)), choices=st.data())
+@settings(max_examples=500)
+def test_any_change_to_a_file_is_survived(tmp_path_factory, name, choices):
+    path, source = tmp_path_factory.getbasetemp() / "changed", FOLDER / f"version1/{name}.npz"
+    if choices.draw(st.booleans()):
+        content = bytearray(source.read_bytes())
+        content[choices.draw(st.integers(0, len(content) - 1))] ^= choices.draw(st.integers(1, 255))
+        path.write_bytes(content)
+        if not refused_or_usable(path, X := SPECIMENS[name][1]):
+            assert_array_equal(outputs(load(path), X), outputs(load(source), X))
+        return
+    members = members_of(source)
+    header = members["tallymeans"].tobytes().decode()
+    start, stop = choices.draw(
+        st.sampled_from([m.span() for m in re.finditer(r'"\w+"|[\w.]+', header)])
+    )
+    other = choices.draw(
+        st.sampled_from(["null", "-1", "0", "1e99", "[]", "{}", '"array0"', "true"])
+    )
+    changed = (header[:start] + other + header[stop:]).encode()
+    write(path, members | {"tallymeans": np.frombuffer(changed, "u1")})
+    refused_or_usable(path, SPECIMENS[name][1])
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_a_model_and_rows_that_arrive_unaligned(name):
+    model, X = fitted(name)
+    outputs(model, X)
+    buffers = []
+    sent = pickle.dumps((model, X), 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(b"x" + buffer.raw()))[1:] for buffer in buffers]
+    arrived = pickle.loads(sent, buffers=shifted)
+    assert_allclose(outputs(*arrived), outputs(model, X), rtol=1e-12)
+    assert_allclose(after_more_learning(*arrived), after_more_learning(model, X), rtol=1e-12)
