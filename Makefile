@@ -8,13 +8,21 @@ export PATH := $(BIN):$(PATH)
 # These two make OpenBLAS, and so the peers, slower than they need be.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-.PHONY: demo test lint compare compare-scale bench dist check-install clean
+.PHONY: demo test sanitize lint compare compare-scale sweep bench dist check-install clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
 
 test: $(VENV)/dev
 	"$(BIN)/python" -m pytest -q -n auto --dist loadgroup
+
+# Builds in a folder of its own, with GCC on Linux. PYTEST_FLAGS picks tests.
+sanitize: $(VENV)/dev
+	"$(BIN)/python" -m pip install --quiet --no-build-isolation --no-deps --upgrade . \
+		--target build/sanitized -Cbuild-dir=build/sanitize -Csetup-args=-Dbounds_checks=true \
+		-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
+		-Csetup-args=-Dbuildtype=debugoptimized -Csetup-args=-Doptimization=1
+	bash .ci/sanitize $(PYTEST_FLAGS)
 
 lint: $(VENV)/dev
 	"$(BIN)/ruff" check
@@ -27,6 +35,9 @@ compare: $(VENV)/peers
 
 compare-scale: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/scale.py $(SECTIONS)
+
+sweep: $(VENV)/dev
+	$(FAIR) "$(BIN)/python" bench/sweep.py $(SECTIONS)
 
 bench: $(VENV)/dev
 	"$(BIN)/asv" machine --yes

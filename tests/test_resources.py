@@ -21,6 +21,7 @@ from tallymeans._base import matrices
 from tallymeans._engine import rows as engine_rows
 from tallymeans._engine.rows import DenseRows
 from tallymeans._engine.threads import run_all
+from tallymeans.cluster import kmeans
 
 MB = 10**6
 MODELS = [
@@ -60,13 +61,15 @@ def test_any_thread_count_gives_the_same_bits(backend, tiny_blocks, model, form)
     [
         lambda X: X.astype(">f8"),
         lambda X: pd.DataFrame(X).convert_dtypes(),
+        lambda X: pd.DataFrame(X).astype({0: "u1"}),
         lambda X: pl.DataFrame(X).cast({"column_0": pl.Int16}),
     ],
-    ids=["swapped", "pandas", "polars"],
+    ids=["swapped", "nullable", "pandas", "polars"],
 )
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_converting_by_blocks_changes_nothing(monkeypatch, model, form):
     monkeypatch.setattr(matrices, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(kmeans, "_KEPT_CELLS", 0)
     monkeypatch.setattr(engine_rows, "_CONVERTED_BLOCK_CELLS", 1000)
     X, y = counts(1500, 5, 3)
     expected = outputs(model.fit(X, y), X)
@@ -96,9 +99,9 @@ def test_labels_need_no_rows_by_classes_table():
     X, y = counts(20_000, 4, 1000)
     bayes = MultinomialNB().fit(X, y)
     X = blobs(20_000, 4, 10)
-    kmeans = KMeans(1000, init=X[:1000], max_iter=1).fit(X[:2000])
+    model = KMeans(1000, init=X[:1000], max_iter=1).fit(X[:2000])
     with tallymeans.config_context(n_threads=2):
-        for call in (bayes.predict, kmeans.predict, lambda rows: kmeans.nearest(rows, 3)):
+        for call in (bayes.predict, model.predict, lambda rows: model.nearest(rows, 3)):
             assert memory_growth(lambda: call(abs(X))) < 16 * MB  # noqa: B023
 
 

@@ -1,5 +1,7 @@
 """Turning arrays, sparse matrices and data frames into rows that kernels can read."""
 
+import functools
+import math
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -143,7 +145,32 @@ def _frame_rows(X: Any) -> Rows:
         head = frame.iloc[:2] if is_pandas else frame[:2]
         if np.may_share_memory(sample := head.to_numpy(), head.to_numpy()) and is_readable(sample):
             return DenseRows(frame.to_numpy())
+    # Slicing a frame costs far more than slicing its columns' arrays.
+    if math.prod(frame.shape) > _KEPT_CELLS and (columns := _column_views(frame, is_pandas)):
+        return ConvertedRows(functools.partial(_side_by_side, columns, dtype), frame.shape, dtype)
     return _converted(convert, frame.shape, dtype)
+
+
+def _column_views(frame: Any, is_pandas: bool) -> list[Array] | None:
+    """Every column as an array of numbers, if none has to be copied for that."""
+    views = []
+    for column in (series for _, series in frame.items()) if is_pandas else frame.iter_columns():
+        if is_pandas:
+            is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        else:
+            is_plain = (
+                column.dtype.is_integer() or column.dtype.is_float()
+            ) and not column.null_count()
+            is_plain = is_plain and getattr(column.to_native(), "n_chunks", int)() == 1
+        if not is_plain:
+            return None
+        views.append(column.to_numpy())
+    return views
+
+
+def _side_by_side(columns: list[Array], dtype: np.dtype[Any], rows: Any) -> Array:
+    joined = np.concatenate([column[rows] for column in columns], dtype=dtype)
+    return joined.reshape(len(columns), -1).T
 
 
 def _kind_of(dtype: Any) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Sparse
 
-_CONVERTED_BLOCK_CELLS = 2**18
+_CONVERTED_BLOCK_CELLS = 2**19
 
 
 def is_readable(array: Array) -> bool:

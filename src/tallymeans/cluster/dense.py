@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._engine.blocks import LabelledRows, map_blocks
+from tallymeans._engine.blocks import LabelledRows, cut, map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import DenseRows, Rows, packed
+from tallymeans._engine.rows import ConvertedRows, DenseRows, Rows, packed
 from tallymeans._kernels.arguments import (
     Array,
     CentreStyle,
@@ -158,6 +158,13 @@ class DensePartition(Partition):
 
 def _move_rows(labelled: LabelledRows, previous: Labels, sums: ClusterSums, n_updates: int) -> None:
     rows = labelled.rows
+    if isinstance(rows, ConvertedRows) and n_updates < rows.n_rows / 2:
+        # Converting the few rows that moved beats converting them all.
+        moved = np.flatnonzero(labelled.labels != previous)
+        for span in cut(range(len(moved)), rows.block_limit):
+            piece = labelled.take(moved[span])
+            _move_rows(piece, previous[moved[span]], sums, 2 * piece.rows.n_rows)
+        return
 
     def add(_: int, block: Any, owned: Any, span: slice) -> None:
         kernels.means.move_rows(block, owned, previous[span], sums)

@@ -11,11 +11,15 @@ from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
+from tallymeans._engine.rows import ConvertedRows, DenseRows
 from tallymeans.cluster import refinement
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.geometry import RULES, as_points, partition_for
 from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
 from tallymeans.cluster.partition import Points, centre_attributes
+
+#: Rows that need converting are converted once, and not in every pass, if they are this few cells.
+_KEPT_CELLS = 2**22
 
 
 class KMeans(BaseKMeans):
@@ -121,6 +125,8 @@ class KMeans(BaseKMeans):
         self._check_parameters()
         rows, attributes = self._read_first(X)
         self._check_size(rows)
+        if isinstance(rows, ConvertedRows) and rows.n_rows * rows.n_columns <= _KEPT_CELLS:
+            rows = DenseRows(rows.block(slice(None)).values)
         weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(10)
         task = Task.of_fit(self, X, y, sample_weight, n_starts + 1)
         with Blaming(rows, RULES), np.errstate(all="ignore"):

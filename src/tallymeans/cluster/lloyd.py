@@ -77,6 +77,10 @@ class Solution:
         centres = partition.codebook.centres.copy(order="K")
         return Solution(centres, partition.labels.copy(), squares, inertia, descent)
 
+    def become(self, other: "Solution") -> None:
+        """In place, so that no caller keeps the old rows' labels and distances alive."""
+        vars(self).update(vars(other))
+
     def beats(self, other: "Solution") -> bool:
         return self.inertia < other.inertia * (1 - LEAST_GAIN)
 

@@ -8,7 +8,7 @@ from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import PANEL_SIZE, Floats, Labels, SearchPlan
 
 _LEAST_BOUNDS_BYTES = 64 * 10**6
-_MOST_BOUNDS_BYTES = 512 * 10**6
+_MOST_BOUNDS_BYTES = 256 * 10**6
 _MOST_GROUPS = 256
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's float32 rows stay in the second-level cache

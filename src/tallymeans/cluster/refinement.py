@@ -12,7 +12,7 @@ from numpy.random import RandomState
 from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Floats, Positions
 from tallymeans.cluster.codebook import styled
-from tallymeans.cluster.lloyd import Lloyd, Solution, relative_move
+from tallymeans.cluster.lloyd import Descent, Lloyd, Solution, relative_move
 from tallymeans.cluster.partition import Partition, Points, Step
 
 _NEIGHBOURS = 6
@@ -101,8 +101,8 @@ def refine(
     random: RandomState,
     task: Task,
 ) -> Solution:
-    """Improve on `best`, at whose centres the partition must be."""
-    first, k = best, len(best.centres)
+    """Improve `best` in place, at whose centres the partition must be."""
+    first, k = best.descent, len(best.centres)
     if k < 3 or partition.is_saturated or best.inertia == 0:
         return best
     survey, history = _Survey(partition, best), list(best.descent.history)
@@ -113,9 +113,8 @@ def refine(
         descent = lloyd.descend(partition, task, trial)
         budget = 0 if task.is_called_off else budget - descent.n_iter
         patience -= descent.n_iter + _TRIAL_COST
-        if trial.inertia < best.inertia and (found := Solution.of(partition, descent)).beats(best):
-            gain = 1 - found.inertia / best.inertia
-            best, patience = found, min(effort.patience, patience + gain / _LEAST_RATE)
+        if trial.inertia < best.inertia and (gain := _keep_if_better(best, partition, descent)):
+            patience = min(effort.patience, patience + gain / _LEAST_RATE)
             history += descent.history
             if partition.is_saturated or best.inertia == 0:
                 break
@@ -124,14 +123,22 @@ def refine(
             most = len(moves) // 2
         else:
             survey.note_failure(moves[0])
-    if best is first:
+    if best.descent is first:
         return best
     # Trials stop at a looser tolerance than the user's.
     partition.move_to(best.centres)
-    last = Solution.of(partition, lloyd.descend(partition, task))
-    last.descent.history[:1] = history
-    last.descent.n_iter = first.descent.n_iter
-    return last
+    best.become(Solution.of(partition, lloyd.descend(partition, task)))
+    best.descent.history[:1], best.descent.n_iter = history, first.n_iter
+    return best
+
+
+def _keep_if_better(best: Solution, partition: Partition, descent: Descent) -> float:
+    """Returns the share of the inertia that was gained."""
+    if not (found := Solution.of(partition, descent)).beats(best):
+        return 0.0
+    gain = 1 - found.inertia / best.inertia
+    best.become(found)
+    return gain
 
 
 class _Trial:

@@ -17,7 +17,8 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 directives = [
-  '-X', 'language_level=3,boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False',
+  '-X', 'language_level=3,wraparound=False,cdivision=True,auto_pickle=False',
+  '-X', 'boundscheck=' + get_option('bounds_checks').to_string('True', 'False'),
 ]
 c_args = [
   # Left to itself, the compiler fuses differently for each instruction set, and ties break apart.

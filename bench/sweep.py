@@ -1,0 +1,121 @@
+"""Shapes that no target names, beside scikit-learn. A ratio below 1 is a loss.
+
+Usage: python bench/sweep.py [same_start | as_called | fitted | bayes] ...
+"""
+
+import sys
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import sklearn.cluster
+import sklearn.naive_bayes
+from benchmarks import workloads
+from threadpoolctl import threadpool_limits
+
+import tallymeans
+
+#: (rows, columns, clusters or classes)
+SHAPES = [
+    *[(100, 2, 2), (100, 50, 5), (1000, 1, 10), (1000, 16, 100), (2000, 4096, 10)],
+    *[(10_000, 8, 2), (10_000, 100, 20), (10_000, 1024, 64), (20_000, 2, 2000)],
+    *[(50_000, 30, 10_000), (100_000, 1, 8), (100_000, 12, 300), (100_000, 32, 3)],
+    *[(200_000, 128, 50), (1_000_000, 5, 20), (10_000_000, 2, 4)],
+]
+FORMS = {
+    "blobs": lambda X: X,
+    "float32 noise": lambda X: np.random.default_rng(0).random(X.shape, np.float32),
+    "Fortran": np.asfortranarray,
+    "frame": lambda X: pd.DataFrame(X).astype({0: np.float32}),
+    "one thread": lambda X: X,
+}
+ratios = []
+
+
+def seconds(call):
+    times = []
+    while len(times) < 2 - (sum(times) > 2) or sum(times) < 0.1:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def ratio(theirs, ours, form=None):
+    n_threads = 1 if form == "one thread" else None
+    with threadpool_limits(n_threads), tallymeans.config_context(n_threads=n_threads):
+        peer = seconds(theirs)
+        time.sleep(0.12)  # lets its spinning threads park
+        ratios.append(peer / seconds(ours))
+    return f"{ratios[-1]:>13.1f}{'x' if ratios[-1] >= 1 else '!'}"
+
+
+def table(title, headings, cells, shapes=SHAPES):
+    print(f"\n{title:<28}{''.join(f'{heading:>14}' for heading in headings)}")
+    for n_rows, n_columns, k in shapes:
+        X, y = workloads.blobs(n_rows, n_columns, k, 1.0)
+        print(f"{f'{n_rows:,} x {n_columns}, {k}':<28}{''.join(cells(X, y, k))}", flush=True)
+
+
+def both(name, *arguments, **options):
+    peers = sklearn.cluster if "Means" in name else sklearn.naive_bayes
+    return [getattr(library, name)(*arguments, **options) for library in (peers, tallymeans)]
+
+
+def same_start():
+    def cells(X, y, k):
+        for form, convert in FORMS.items():
+            rows = convert(X)
+            models = both(
+                "KMeans", k, init=workloads.start_for(np.asarray(rows), k), max_iter=10, tol=0
+            )
+            yield ratio(*(partial(model.fit, rows) for model in models), form)
+
+    table("KMeans, 10 iterations", FORMS, cells)
+
+
+def as_called():
+    def cells(X, y, k):
+        for name in ("KMeans", "MiniBatchKMeans"):
+            for rows in (X, FORMS["float32 noise"](X)):
+                yield ratio(*(partial(model.fit, rows) for model in both(name, k, random_state=0)))
+
+    headings = ["blobs", "noise", "mini, blobs", "mini, noise"]
+    table("At the defaults", headings, cells, [shape for shape in SHAPES if shape[2] < 5000])
+
+
+def fitted():
+    def cells(X, y, k):
+        for rows in (X, X.astype(np.float32)):
+            models = [m.fit(rows) for m in both("KMeans", k, init=rows[:k], max_iter=1)]
+            yield ratio(*(partial(model.predict, rows) for model in models))
+            yield ratio(*(partial(model.transform, rows[: 2 * 10**7 // k]) for model in models))
+
+    table("KMeans, fitted", ["predict", "transform", "float32", "float32"], cells)
+
+
+def bayes():
+    names = ["MultinomialNB", "BernoulliNB", "GaussianNB", "CategoricalNB"]
+
+    def cells(X, y, k):
+        # The peer makes tables of rows by classes.
+        X, y = np.abs(X[: 10**8 // k]).round(), y[: 10**8 // k]
+        for name in names:
+            models, some = both(name), X[: max(100, 10**8 // k // X.shape[1])]
+            yield ratio(*(partial(model.fit, X, y) for model in models))
+            yield ratio(*(partial(model.predict_proba, some) for model in models))
+
+    table("Fit, then predict_proba", [h for name in names for h in (name[:-2], "")], cells)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    sections = {section.__name__: section for section in (same_start, as_called, fitted, bayes)}
+    for name in sys.argv[1:] or sections:
+        sections[name]()
+    losses = sum(found < 1 for found in ratios)
+    print(
+        f"\n{losses} losses in {len(ratios)} cases; the median ratio is {np.median(ratios):.1f}x."
+    )
