@@ -1,5 +1,6 @@
 """The examples, and the code in the manual, run."""
 
+import inspect
 import os
 import re
 import runpy
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+
+import tallymeans
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -77,3 +80,13 @@ def test_manual(page, capsys):
     expected = re.findall(r"^\s*print\(.*\)  # (.*)$", code, re.M)
     assert expected
     assert capsys.readouterr().out.splitlines() == expected
+
+
+def test_the_reference_has_every_signature():
+    reference = (ROOT / "docs/api.md").read_text()
+    for name in set(tallymeans.__all__) - {"datasets"}:
+        signature = inspect.signature(getattr(tallymeans, name))
+        bare = [
+            p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()
+        ]
+        assert f"`{name}{inspect.Signature(bare)}`" in reference

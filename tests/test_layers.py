@@ -1,0 +1,28 @@
+"""Imports point down the layers."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parent.parent / "src/tallymeans"
+LAYERS = ["_kernels", "_engine", "_base", "text", "cluster", "bayes"]
+#: Packages that nothing below this layer may import.
+OUTSIDE = {"sklearn": "_base", "dask": "edge", "matplotlib": "edge"}
+
+
+def height(name):
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    imported = []
+    for file in (SOURCE / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                imported += [alias.name.split(".") for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                imported += [[*node.module.split("."), alias.name] for alias in node.names]
+    needed = [name[1] if name[0] == "tallymeans" else OUTSIDE.get(name[0]) for name in imported]
+    assert max(map(height, filter(None, needed))) == height(layer)
