@@ -11,7 +11,13 @@ from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import calinski_harabasz_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler, scale
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PowerTransformer,
+    StandardScaler,
+    scale,
+)
 from support import BAYES, blobs, counts
 from test_mixed import KINDS, people
 
@@ -137,6 +143,24 @@ def test_describe_gives_original_units(scaler):
                 figures, [groups.mean()[name][cluster.label], WINES[name].mean(), deviations[name]]
             )
     assert "proline" in str(description)
+
+
+@pytest.mark.parametrize("sparse_threshold", [0, 1])
+def test_describe_undoes_a_column_transformer(sparse_threshold):
+    people = pd.DataFrame({"age": [20.0, 22, 60, 62], "town": list("abcd")})
+    columns = make_column_transformer(
+        (StandardScaler(), ["age"]), (OneHotEncoder(), ["town"]), sparse_threshold=sparse_threshold
+    ).set_params(transformer_weights={"standardscaler": 10})
+    description = tallymeans.describe(make_pipeline(columns, KMeans(2)).fit(people), people)
+    assert_allclose(sorted(cluster.traits[0].mean for cluster in description), [21, 61])
+
+
+def test_steps_that_cannot_name_their_output():
+    columns = make_column_transformer((FunctionTransformer(np.log1p), [0]))
+    pipeline = make_pipeline(columns, tallymeans.GaussianNB()).fit(
+        np.c_[[1, 2, 8, 9]], list("aabb")
+    )
+    assert tallymeans.top_features(pipeline) == {"a": ["x0"], "b": ["x0"]}
 
 
 def test_describe_gives_words():

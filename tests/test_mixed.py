@@ -279,6 +279,7 @@ def test_bad_figures(table, message):
         ("size", "tall", "'size' must hold numbers, but row 3 is 'tall'"),
         ("size", np.inf, "'size' must not contain infinity, but row 3"),
         ("size", datetime.date(2020, 1, 1), "'size' must hold numbers"),
+        ("size", 10**400, "'size' must not contain infinity"),
         ("rate", -1, r"'rate' must lie in one of its intervals \[0, 0.05\].*row 3 is -1"),
         ("when", 5, "'when' must hold dates, but row 3"),
         ("a", -2, "'a' must hold counts.*row 3"),
@@ -332,3 +333,37 @@ def test_numbering_objects_matches_the_twin(compiled):
     )
     assert found[0] == expected[0]
     assert_array_equal(found[1], expected[1])
+
+
+DAYS = pd.to_timedelta([1, 1, 2, 2], "D")
+MOMENTS = pd.Timestamp("2020-01-01T10:00") + DAYS
+LARGE = [2**60 + 1] * 2 + [2**60 + 3] * 2
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [
+            DAYS,
+            DAYS.as_unit("ns"),
+            DAYS.astype(object),
+            pl.Series(DAYS.to_numpy()).cast(pl.Duration("ms")),
+        ],
+        [MOMENTS, MOMENTS.strftime("%Y-%m-%dT%H:%MZ"), pl.Series(MOMENTS.as_unit("ns").to_numpy())],
+        [LARGE, list(map(Decimal, LARGE)), pl.Series(LARGE).cast(pl.Decimal(25, 2))],
+    ],
+)
+def test_equal_values_are_one_category(spellings):
+    frames = [
+        (pl if isinstance(cells, pl.Series) else pd).DataFrame({"c": cells}) for cells in spellings
+    ]
+    for known in frames:
+        model = MixedNB({"c": "categorical"}).fit(known, [0, 0, 1, 1])
+        for asked in frames:
+            assert_allclose(model.predict_proba(asked)[:, 1], [0.25, 0.25, 0.75, 0.75])
+
+
+def test_dates_and_measurements_left_as_text():
+    typed = X[["when", "size"]]
+    as_text = pd.read_csv(io.StringIO(typed.to_csv(index=False)), dtype=str)
+    assert MixedNB().fit(as_text, Y).columns_ == MixedNB().fit(typed, Y).columns_

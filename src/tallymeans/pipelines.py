@@ -33,7 +33,9 @@ def describe(model: Any, X: Any, n: int = 5, *, sample_weight: Any = None) -> De
     steps, last = _taken_apart(model, BaseKMeans)
     clustered = _through(steps, X)
     original = _unscaled(steps, clustered)
-    return last._describe(clustered, original, n, _names_after(steps, last), sample_weight)
+    is_words = sparse.issparse(clustered) and original is clustered
+    names = _names_after(steps, last)
+    return last._describe(clustered, original, n, names, sample_weight, is_words)
 
 
 def _steps_of(model: Any) -> list[Any]:
@@ -64,27 +66,44 @@ def _names_after(steps: list[Any], last: Any) -> Any:
         return None
     names = None
     for step in steps:
-        # A step that cannot name its output, such as a text cleaner, starts the names afresh.
-        can_name = hasattr(step, "get_feature_names_out")
-        names = step.get_feature_names_out(names) if can_name else None
+        try:
+            names = step.get_feature_names_out(names)
+        except AttributeError:
+            # A step that cannot name its output, such as a text cleaner, starts the names afresh.
+            names = None
     return names
 
 
 def _unscaled(steps: list[Any], X: Any) -> Any:
     """Undo the last steps, for as long as they keep each column apart."""
     for step in reversed(steps):
-        if isinstance(step, ColumnTransformer) and not sparse.issparse(X):
+        if isinstance(step, ColumnTransformer):
             return _unscaled_by_column(step, X)
-        is_scaler = isinstance(step, OneToOneFeatureMixin) and not hasattr(step, "categories_")
-        if not (is_scaler and hasattr(step, "inverse_transform")):
+        if not _is_scaler(step):
             break
         X = step.inverse_transform(X)
     return X
 
 
 def _unscaled_by_column(step: ColumnTransformer, X: Any) -> Any:
-    values = np.array(X, np.float64)
+    is_sparse = sparse.issparse(X)
+    values: Any = sparse.csc_array(X) if is_sparse else np.asarray(X, np.float64)
+    parts, has_scalers = [], False
     for name, transformer, _ in step.transformers_:
-        if (part := values[:, step.output_indices_[name]]).size:
-            part[:] = _unscaled(_steps_of(transformer), part)
-    return values
+        part, steps = values[:, step.output_indices_[name]], _steps_of(transformer)
+        part = part / ((step.transformer_weights or {}).get(name) or 1)
+        if part.shape[1] and steps and _is_scaler(steps[-1]):
+            part, has_scalers = _unscaled(steps, part.toarray() if is_sparse else part), True
+        parts.append(part)
+    if not has_scalers:
+        return X
+    return sparse.hstack(list(map(sparse.csr_array, parts))) if is_sparse else np.hstack(parts)
+
+
+def _is_scaler(step: Any) -> bool:
+    is_encoder = hasattr(step, "categories_")
+    return (
+        isinstance(step, OneToOneFeatureMixin)
+        and hasattr(step, "inverse_transform")
+        and not is_encoder
+    )

@@ -1,5 +1,6 @@
 """Single values as users have them: what is missing, and which spellings are one category."""
 
+import contextlib
 import datetime
 import math
 import re
@@ -13,6 +14,7 @@ import numpy as np
 Category: TypeAlias = str | int | float
 
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[+-]?\d{1,2})?", re.A | re.I)
+DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)", re.A)
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -36,7 +38,13 @@ def category_of(value: Any) -> Category | None:
         value = value.astype("M8[us]").item()
     if isinstance(value, datetime.date):
         return _date_text(value)
-    if isinstance(value, Integral) and not isinstance(value, np.timedelta64):
+    if isinstance(value, np.timedelta64):
+        return _plain(float(value / np.timedelta64(1, "s")))
+    if isinstance(value, datetime.timedelta):
+        return _plain(value.total_seconds())
+    if isinstance(value, Integral) or (
+        isinstance(value, Decimal) and value.is_finite() and value == value.to_integral()
+    ):
         return int(value)
     if isinstance(value, Real | Decimal):
         # Through its shortest spelling, a float32 0.1 is the 0.1 that was meant.
@@ -51,6 +59,9 @@ def category_order(category: Category) -> tuple[bool, Category]:
 
 
 def _read_text(text: str) -> Category | None:
+    if DATE.match(text):
+        with contextlib.suppress(ValueError):
+            return _date_text(datetime.datetime.fromisoformat(text))
     if not _NUMERAL.fullmatch(text):
         return _TRUTHS.get(text.lower(), text) if text else None
     return int(text) if text.lstrip("+-").isdigit() else _plain(float(text))

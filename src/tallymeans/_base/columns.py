@@ -1,6 +1,7 @@
 """One column of a table as it was loaded, read as numbers, categories or texts."""
 
 import datetime
+import sys
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
@@ -9,7 +10,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from tallymeans._base.cells import Category, category_of, is_missing
+from tallymeans._base.cells import DATE, Category, category_of
 from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Array
 
@@ -82,8 +83,12 @@ class Column:
             return "booleans"
         if all(isinstance(cell, Real | Decimal | datetime.timedelta) for cell in cells):
             return "numbers"
-        is_dates = all(isinstance(cell, datetime.date | np.datetime64) for cell in cells)
-        return "dates" if is_dates else "text"
+        # Readers of files leave dates as text, and measurements too if one cell is odd.
+        read = list(map(self._category_of, cells))
+        if all(isinstance(v, str) and DATE.match(v) and seconds_of(v) is not None for v in read):
+            return "dates"
+        is_numerals = not any(isinstance(value, str) for value in read)
+        return "numbers" if is_numerals and any(isinstance(v, float) for v in read) else "text"
 
     def numbers(self, dates: bool) -> Array:
         """float32 or float64, with NaN for a missing cell. Times are seconds, from 1970 in UTC."""
@@ -162,6 +167,10 @@ class Column:
         if cells.dtype.is_float():
             distinct, codes = np.unique(cells.to_numpy(), return_inverse=True)
             return list(distinct), codes
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            # As Python objects, these may lose their unit or scale, so they are matched by rank.
+            ranks = cells.rank("dense").cast(nw.Int64).fill_null(0).to_numpy()
+            return cells.drop_nulls().unique().sort().to_list(), ranks - 1
         distinct = cells.drop_nulls().unique().to_list()
         if not distinct:
             return [], np.full(len(cells), -1, np.int32)
@@ -171,18 +180,19 @@ class Column:
     def _category_of(self, cell: Any) -> Category | None:
         try:
             return category_of(cell)
-        except TypeError as error:
-            raise TypeError(f"Cannot read column {self.name!r}: {error}.") from None
+        except (OverflowError, TypeError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Cannot read column {self.name!r}: {error}.") from None
 
     def _number_of(self, cell: Any, dates: bool) -> float | None:
         """NaN if it is missing, and None if it is something else."""
-        if isinstance(cell, datetime.timedelta) and not (dates or is_missing(cell)):
-            return cell.total_seconds()
         if (category := self._category_of(cell)) is None:
             return np.nan
         if dates:
             return seconds_of(category) if isinstance(category, str) else None
-        return None if isinstance(category, str) else float(category)
+        if isinstance(category, str):
+            return None
+        return float(category) if abs(category) <= sys.float_info.max else np.inf
 
 
 def seconds_of(text: str) -> float | None:

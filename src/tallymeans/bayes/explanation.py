@@ -55,7 +55,9 @@ class Explanation:
 
     def top(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
         """The name, value and evidence of a row's strongest features, for or against."""
-        row = range(len(self))[row]
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"There is no row {row}: the explanation has {len(self)}.")
+        row %= len(self)
         if sparse.issparse(self.evidence):
             stored = slice(*self.evidence.indptr[row : row + 2])
             columns, evidence = self.evidence.indices[stored], self.evidence.data[stored]

@@ -211,16 +211,18 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             By default, the columns of the frame that the model was fitted on.
         sample_weight : array-like of shape (n_samples,), optional
         """
-        return self._describe(X, X, n, feature_names, sample_weight)
+        return self._describe(X, X, n, feature_names, sample_weight, sparse.issparse(X))
 
-    def _describe(self, X: Any, shown: Any, n: int, names: Any, sample_weight: Any) -> Description:
+    def _describe(
+        self, X: Any, shown: Any, n: int, names: Any, sample_weight: Any, is_words: bool
+    ) -> Description:
         """The figures come from `shown`, which is X in the units that the user knows."""
         check_whole("n", n, 1)
         labels, rows = self.predict(X), as_rows(shown, type(self).__name__)
         weights = read_weights(sample_weight, rows.n_rows)
         labelled = LabelledRows(rows, labels, len(self.cluster_centers_), weights)
         with Blaming(rows, RULES):
-            return describe_clusters(labelled, feature_names(self, names), n)
+            return describe_clusters(labelled, feature_names(self, names), n, is_words)
 
     def _label_all(
         self, points: Points, codebook: Codebook, weights: Floats | None

@@ -7,7 +7,6 @@ import numpy as np
 from tallymeans._base.moments import MomentTally
 from tallymeans._base.names import cell_text, table_text
 from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arguments import Array
 
 
@@ -46,13 +45,13 @@ class Description(list[Cluster]):
 
 
 @np.errstate(all="ignore")
-def describe_clusters(labelled: LabelledRows, names: Array, n: int) -> Description:
+def describe_clusters(labelled: LabelledRows, names: Array, n: int, is_words: bool) -> Description:
     tally: Any = MomentTally.of(labelled)
     overall, variance = tally.column_moments()
     gaps = np.where(tally.weight > 0, (tally.anchor - overall) + tally.offset, 0)
     deviations = np.where(variance > 0, gaps / np.sqrt(variance), 0)
     description = Description()
-    description.is_words = isinstance(labelled.rows, SparseRows)
+    description.is_words = is_words
     # A word marks a cluster by being there, and a rare one should not outrank a telling one.
     strengths = gaps if description.is_words else np.abs(deviations)
     for label, size in enumerate(tally.class_weights.tolist()):

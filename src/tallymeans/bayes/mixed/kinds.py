@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._base.columns import Column, seconds_of
+from tallymeans._base.columns import Column
 from tallymeans._base.parameters import refuse
 from tallymeans._base.tables import Table
 from tallymeans._kernels.arguments import Array, Floats, Labels
@@ -114,7 +114,7 @@ def _decide(
         sample, column = everything, whole.take(everything.rows)
         content = column.content()
     if wish is not None:
-        is_dates = content == "dates" or (content == "text" and _spells_dates(column))
+        is_dates = content == "dates"
         if wish == "gaussian":
             return ColumnKind(wish, _CHOSEN, (), is_dates)
         cuts = [] if content == "nothing" else _cuts(_histogram(column, sample, is_dates), is_dates)
@@ -149,11 +149,6 @@ def _histogram(column: Column, sample: Sample, is_dates: bool) -> Histogram:
     values = column.numbers(is_dates).astype(np.float64)
     present = ~np.isnan(values)
     return Histogram.of(values[present], sample.labels[present], sample.weights[present])
-
-
-def _spells_dates(column: Column) -> bool:
-    first = next(category for category in column.categories()[0] if category is not None)
-    return isinstance(first, str) and seconds_of(first) is not None
 
 
 def _is_near_unique(column: Column) -> bool:
