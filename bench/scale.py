@@ -74,8 +74,8 @@ def cluster():
 
     import tallymeans.dask
 
-    heading("KMeans, k=50, on 2,000,000 x 50 float32 in 8 blocks: two workers, against dask-ml")
-    X, y = workloads.blobs(2_000_000, 50, 50, 8.0)
+    heading("KMeans, k=50, on 1,000,000 x 50 float32 in 8 blocks: two workers, against dask-ml")
+    X, y = workloads.blobs(1_000_000, 50, 50, 8.0)
     X, options = X.astype(np.float32), {"host": "127.0.0.1", "dashboard_address": None}
     start = workloads.start_for(X, 50)
     with (
@@ -101,7 +101,10 @@ def cluster():
                 f"one process {inertia_alone:.6g}, peer {inertia(X, theirs.cluster_centers_):.6g}"
             )
             report(work, peer_time, ours, 3, note)
-        model, labels = tallymeans.GaussianNB(), da.from_array(y, lazy.chunks[:1]).persist()
+        model, labels = (
+            tallymeans.GaussianNB(),
+            da.from_array(y.astype("u1"), lazy.chunks[:1]).persist(),
+        )
         ours, alone = (
             best_time(call)[0]
             for call in (

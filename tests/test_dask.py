@@ -12,6 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 from support import BAYES, blobs, column, counts
 from test_mixed import KINDS, people
@@ -154,7 +155,7 @@ def test_seeding_finds_small_clusters_in_sorted_rows(monkeypatch):
 
 
 def test_a_lost_worker_changes_nothing(client):
-    class Killer:
+    class Killer(FitCallback):
         """A callback that ends one of this test's own workers after the second round."""
 
         n_rounds = 0

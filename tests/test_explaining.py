@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -188,7 +188,7 @@ def test_choose_k():
             choose_k(X, ks)
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self, stop_after=None):
         self.stop_after, self.begun, self.scores = stop_after, [], []
 
@@ -213,7 +213,7 @@ def test_callbacks_watch_and_stop_a_fit(kind):
     assert model.inertia_ == kind(12, random_state=0).fit(X).inertia_
     assert len(recorder.begun) == len(recorder.scores) > 10
     assert recorder.scores[0] < recorder.scores[-1] == -model.inertia_
-    model.set_callbacks(Recorder(stop_after=2)).fit(X)
+    model.set_callbacks(Recorder(stop_after=2)).fit(X, sample_weight=np.ones(len(X)))
     assert getattr(model, "n_steps_", model.n_iter_) == 2
 
 

@@ -132,7 +132,7 @@ class Column:
     def _seconds(self) -> Array:
         cells = self._cells
         if hasattr(cells, "iloc"):
-            cells = cells.to_numpy(f"{cells.dtype.kind}8[us]", na_value=np.datetime64("NaT"))
+            cells = cells.to_numpy(f"{cells.dtype.kind}8[us]", na_value=np.datetime64("NaT", "us"))
         elif isinstance(cells, nw.Series):
             cells = cells.to_native().to_numpy()
         if cells.dtype.kind == "M":

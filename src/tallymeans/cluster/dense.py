@@ -111,9 +111,7 @@ class DensePartition(Partition):
         self._labelled = LabelledRows(points.rows, self.labels, k, points.weights)
         #: The label under which each row is in the sums.
         self._counted = np.full_like(self.labels, -1)
-        self._sums = ClusterSums(
-            np.full(centres.shape, np.nan), np.zeros(centres.shape), np.zeros((k, 4))
-        )
+        self._sums = _blank_sums(*centres.shape)
         self._is_new = True
 
     def _assign(self) -> Floats:
@@ -154,6 +152,17 @@ class DensePartition(Partition):
         if self._reports[0].any():
             self.codebook.move_to(self._means)
         return Step(self._sums.ledger[:, 0].copy(), self._reports[0], self._reports[1])
+
+
+def _blank_sums(k: int, d: int) -> ClusterSums:
+    return ClusterSums(np.full((k, d), np.nan), np.zeros((k, d)), np.zeros((k, 4)))
+
+
+def cluster_sums(labelled: LabelledRows) -> ClusterSums:
+    """Each cluster's sums about its first row."""
+    sums = _blank_sums(labelled.n_labels, labelled.rows.n_columns)
+    _move_rows(labelled, np.full_like(labelled.labels, -1), sums, labelled.rows.n_rows)
+    return sums
 
 
 def _move_rows(labelled: LabelledRows, previous: Labels, sums: ClusterSums, n_updates: int) -> None:

@@ -12,10 +12,10 @@ from tallymeans._base.moments import MomentTally
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import DenseRows
+from tallymeans._engine.rows import DenseRows, SparseRows
 from tallymeans._kernels.arguments import CentreStyle, Floats, Labels
 from tallymeans.cluster.codebook import Codebook, styled
-from tallymeans.cluster.dense import DenseCodebook
+from tallymeans.cluster.dense import DenseCodebook, cluster_sums
 from tallymeans.cluster.geometry import RULES, as_points, codebook_for
 from tallymeans.cluster.partition import Partition, Points, Step, farthest_rows
 from tallymeans.dask.pieces import Piece, in_a_tree, on_each
@@ -76,9 +76,17 @@ class DaskPartition(Partition):
 def _tally(piece: Piece, style: CentreStyle, centres: Floats) -> MomentTally:
     points = points_of(piece, style)
     labels = assigned(points, centres)[1]
-    tally = MomentTally.of(LabelledRows(points.rows, labels, len(centres), points.weights))
-    # No cell is missing, so one weight a cluster will do.
-    return replace(tally, weight=tally.class_weights[:, None])
+    labelled = LabelledRows(points.rows, labels, len(centres), points.weights)
+    if isinstance(points.rows, SparseRows):
+        tally = MomentTally.of(labelled)
+        # No cell is missing, so one weight a cluster will do.
+        return replace(tally, weight=tally.class_weights[:, None])
+    anchors, offsets, ledger = cluster_sums(labelled)
+    weight = ledger[:, :1]
+    offset, scatter = offsets / np.where(weight > 0, weight, 1), np.zeros_like(offsets)
+    # Only a cluster's whole scatter is ever used.
+    scatter[:, 0] = np.maximum(ledger[:, 1] - np.einsum("ij,ij->i", offset, offsets), 0)
+    return MomentTally(ledger[:, 0], weight, np.nan_to_num(anchors), offset, scatter)
 
 
 @np.errstate(all="ignore")
