@@ -1,5 +1,7 @@
 """Naive Bayes against scikit-learn and against the python backend."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import sklearn.naive_bayes
@@ -173,3 +175,17 @@ def test_predictions_follow_replaced_attributes(backend, name):
     setattr(model, table, getattr(model, table)[1:])
     with pytest.raises(ValueError, match=table):
         model.predict(X)
+
+
+@pytest.mark.parametrize("n_columns", [3, 8, 21])
+def test_an_odd_code_in_any_column(compiled, n_columns):
+    X, y = counts(60, n_columns, 3)
+    model = tallymeans.CategoricalNB().fit(X, y)
+    for column in range(n_columns):
+        rows = X[:4].copy()
+        rows[:, column] = np.nan, model.n_categories_[column], 1e300, -0.0
+        assert_allclose(model.predict_proba(rows), on_python(partial(model.predict_proba, rows)))
+        for bad in (-1, 0.5, 1e-300, np.inf):
+            rows[3, column] = bad
+            with pytest.raises(ValueError, match=f"row 3, column {column}"):
+                model.predict(rows)

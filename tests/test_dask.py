@@ -29,6 +29,8 @@ pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("clien
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    # Even with no dashboard, the scheduler would take port 8787 for its status pages.
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Sparse
 
 _CONVERTED_BLOCK_CELLS = 2**19
+_COPIED_BYTES = 2**20  # by one thread at a time
 
 
 def is_readable(array: Array) -> bool:
@@ -70,7 +72,15 @@ class DenseRows(Rows):
         return Dense(self.values[span], None if self.factors is None else self.factors[span])
 
     def take(self, positions: Array) -> "DenseRows":
-        return DenseRows(self.values[positions], self._factors_of(positions))
+        values, factors = self.values, self._factors_of(positions)
+        n_rows = max(1, _COPIED_BYTES // values[:1].nbytes)
+        # `take` would first copy all of an array that is not packed.
+        if len(positions) <= 2 * n_rows or not values.flags.c_contiguous:
+            return DenseRows(values[positions], factors)
+        out = np.empty((len(positions), self.n_columns), self.dtype)
+        spans = [slice(start, start + n_rows) for start in range(0, len(positions), n_rows)]
+        run_all(lambda span: values.take(positions[span], 0, out[span], "clip"), spans)
+        return DenseRows(out, factors)
 
     def to_array(self) -> Floats:
         return self._times_factors(self.values.astype(np.float64, order="C"))

@@ -24,8 +24,8 @@ from tallymeans.cluster.stream import Memory, Stream
 #: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
 _RECENCY = 6
 _PATIENCE = 10
-_ENOUGH_BATCHES = 32
-_ENOUGH_ROWS = 300  # for each centre
+_ENOUGH_BATCHES = 24
+_ENOUGH_ROWS = 240  # for each centre
 
 
 class MiniBatchKMeans(BaseKMeans):
@@ -45,7 +45,8 @@ class MiniBatchKMeans(BaseKMeans):
         Stop when the centres' summed squared move is at most this share of the mean variance.
     max_no_improvement : "auto", int or None, default="auto"
         Stop after this many batches that do not lower the smoothed inertia. "auto" is 10, and
-        with `compute_labels` also stops after half a pass, 32 batches and 300 rows a centre.
+        with `compute_labels` also stops after a third of a pass, 24 batches and 240 rows a
+        centre.
     init_size : int, optional
         The rows sampled for seeding: three batches by default, and at least `n_clusters`.
     n_init : "auto" or int, default="auto"
@@ -229,7 +230,7 @@ class MiniBatchKMeans(BaseKMeans):
             return most_steps, math.inf if patience is None else patience
         if self.compute_labels:
             # The closing step on all the rows does better than more batches would.
-            enough_rows = max(n_rows / 2, _ENOUGH_ROWS * self.n_clusters)
+            enough_rows = max(n_rows / 3, _ENOUGH_ROWS * self.n_clusters)
             most_steps = min(most_steps, max(_ENOUGH_BATCHES, math.ceil(enough_rows / batch_size)))
         return most_steps, _PATIENCE
 

@@ -22,7 +22,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
     in_order = np.arange(k, dtype=np.int32)
     if d <= _NARROW_COLUMNS and k * (d + 4) <= _NARROW_WORK:
         return SearchPlan(in_order, _whole_panels(k), 1, run_rows=1024, narrow=True)
-    run_rows = max(64, min(512, 2 ** int(math.log2(max(1, _RUN_BYTES / (4 * d))))))
+    run_rows = max(64, min(1024, 2 ** int(math.log2(max(1, _RUN_BYTES / (4 * d))))))
     if bounded_rows is None:
         group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))
         return SearchPlan(in_order, group_size, math.ceil(k / group_size), run_rows, narrow=False)

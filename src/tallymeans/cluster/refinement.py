@@ -35,7 +35,7 @@ class Effort(NamedTuple):
     horizon: int  # a trial ends when this many more steps like its last would not save it
 
 
-AUTO = Effort(least_promise=0.5, least_worth=0.1, patience=36, cap=1, horizon=6)
+AUTO = Effort(least_promise=0.5, least_worth=0.1, patience=26, cap=1, horizon=5)
 FULL = Effort(least_promise=0.0, least_worth=0.0, patience=800, cap=10, horizon=30)
 
 

@@ -6,7 +6,7 @@ from arrays cimport doubles, ints, longs, scratch
 from cells cimport add_cells
 from libc.math cimport INFINITY, fabs, trunc
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from simd cimport INSTRUCTION_SET
+from simd cimport *
 from source cimport Source, cells_of, column_of, open_source
 from sparse cimport Cells
 from terms cimport COUNT, GAUSSIAN, PRESENCE, PRODUCT, Tables
@@ -166,28 +166,59 @@ def gaussian(block, tables, zeros, log_prior, out):
 
 def categories(block, log_prob, starts, zeros, log_prior, out):
     cdef Scorer scorer = Scorer(block, zeros, log_prior, out)
-    cdef Py_ssize_t row, i, j, d = scorer.source.n_columns
+    cdef Py_ssize_t row, j, count, d = scorer.source.n_columns
     cdef const int64_t *first_level = longs(starts, d + 1)
     cdef const double *table = doubles(log_prob, first_level[d] * scorer.k)
     cdef const double *before = scorer.log_prior
+    cdef double *firsts = <double *>scratch(scorer.owner, (d + 1) * sizeof(double))
     cdef Cells cells
-    cdef double code
-    cdef bint known
-    cdef int64_t bad = 0
+    cdef bint valid = True
     with nogil:
+        for j in range(d + 1):
+            firsts[j] = first_level[j]
         for row in range(scorer.source.n_rows):
             cells = cells_of(&scorer.source, row)
+            count = cells.count
             if scorer.source.sparse:
                 before = scorer.start_from_zeros(cells, row)
-            for i in range(cells.count):
-                code, j = cells.values[i], column_of(cells, i)
-                bad |= (code < 0) | (code == INFINITY) | (code > trunc(code))
-                known = (code >= 0) & (code < first_level[j + 1] - first_level[j])
-                scorer.listed[i] = <int32_t>(first_level[j] + code if known else -1)
-            scorer.add_products(
-                Cells(scorer.listed, scorer.ones, drop_unknown(scorer.listed, cells.count)),
-                table, before, row,
-            )
+            if scorer.source.sparse or not list_known(cells.values, firsts, d, scorer.listed):
+                valid &= list_any(cells, firsts, scorer.listed)
+                count = drop_unknown(scorer.listed, count)
+            scorer.add_products(Cells(scorer.listed, scorer.ones, count), table, before, row)
+    return valid
+
+
+cdef inline bint list_known(
+    const double *codes, const double *firsts, Py_ssize_t d, int32_t *levels
+) noexcept nogil:
+    """The usual case, a vector at a time. Returns whether every code is a known category."""
+    # Adding this and taking it away rounds to a whole number.
+    cdef f64s code, level, excess, rounder = f64_all(1.5 * 2.0 ** 52)
+    cdef int odd = 0, all_lanes = (1 << F64_LANES) - 1
+    cdef Py_ssize_t j
+    if d < F64_LANES:
+        return False
+    for j from 0 <= j < d by F64_LANES:
+        # The last vector overlaps the one before.
+        j = min(j, d - F64_LANES)
+        code = f64_load(codes + j)
+        level, excess = f64_load(firsts + j) + code, ((code + rounder) - rounder) - code
+        odd |= f64_below(level, f64_load(firsts + j + 1)) ^ all_lanes
+        odd |= f64_below(f64_min(code, f64_min(excess, -excess)), f64_all(0))
+        i32_store_whole(levels + j, level)
+    return odd == 0
+
+
+cdef inline bint list_any(Cells cells, const double *firsts, int32_t *levels) noexcept nogil:
+    """An unknown or missing code gets -1. Returns whether all are valid."""
+    cdef Py_ssize_t i, j
+    cdef double code
+    cdef bint known, bad = False
+    for i in range(cells.count):
+        code, j = cells.values[i], column_of(cells, i)
+        bad |= (code < 0) | (code == INFINITY) | (code > trunc(code))
+        known = (code >= 0) & (code < firsts[j + 1] - firsts[j])
+        levels[i] = <int32_t>(firsts[j] + code if known else -1)
     return not bad
 
 

@@ -51,6 +51,7 @@ typedef double f64s __attribute__((vector_size(4 * F32_LANES)));
 typedef int32_t i32s __attribute__((vector_size(4 * F32_LANES)));
 typedef int64_t i64s __attribute__((vector_size(4 * F32_LANES)));
 typedef float half_f32s __attribute__((vector_size(2 * F32_LANES)));
+typedef int32_t half_i32s __attribute__((vector_size(2 * F32_LANES)));
 typedef int32_t four_i32s __attribute__((vector_size(16)));
 
 /* Memory. No pointer needs to be aligned. */
@@ -77,6 +78,12 @@ PRIMITIVE i32s i32_from(int32_t first) {
 
 PRIMITIVE void f64_store_as_f32(float *p, f64s v) {
     half_f32s narrow = __builtin_convertvector(v, half_f32s);
+    memcpy(p, &narrow, sizeof narrow);
+}
+
+/* The low bits of each lane, for whole numbers below 2^51; anything else gives garbage. */
+PRIMITIVE void i32_store_whole(int32_t *p, f64s v) {
+    half_i32s narrow = __builtin_convertvector((i64s)(v + 0x1.8p52), half_i32s);
     memcpy(p, &narrow, sizeof narrow);
 }
 

@@ -29,6 +29,7 @@ cdef extern from "simd.h" nogil:
     void i32_store(int32_t *p, i32s v)
     void f64_store_first(double *p, f64s v, int n)
     void f64_store_as_f32(float *p, f64s v)
+    void i32_store_whole(int32_t *p, f64s v)
     f32s f32_all(float x)
     f32s f32_all_pairs(const float *p)
     f64s f64_all(double x)
