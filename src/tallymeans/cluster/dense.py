@@ -62,7 +62,9 @@ class DenseCodebook(Codebook):
         cost = 2 + rows.n_columns / 6 + self.n_centres * (rows.n_columns + 4) / 100
         if bounds is None:
             return count_moves(map_blocks(rows, task, cost))
-        return count_moves(map_blocks(rows, task, cost / 3, unit=run_rows))
+        # Among few columns, bounds save most of the work from the first steps on.
+        cost = cost / 3 if self._plan.narrow else cost
+        return count_moves(map_blocks(rows, task, cost, unit=run_rows))
 
     def blend(
         self,

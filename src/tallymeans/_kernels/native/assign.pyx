@@ -211,7 +211,7 @@ cdef class Search:
                 run, following = following, prepare_run(&runs, number + 1)
                 memcpy(before, run.labels, run.n_rows * sizeof(int32_t))
                 if self.narrow:
-                    search_narrow(run, &narrow)
+                    search_narrow(run, following, &narrow)
                 else:
                     search_wide(run, following, &wide)
                 valid &= run.valid

@@ -52,6 +52,8 @@ def move_rows(source, labelled, previous, cluster_sums):
     with nogil:
         for first from 0 <= first < block.n_rows by RUN:
             count = list_moved(&rows, before, first, min(first + RUN, block.n_rows), moved)
+            for position in range(min(count, lead)):
+                prefetch_row(&block, first + moved[position])
             for position in range(count):
                 if position + lead < count:
                     prefetch_row(&block, first + moved[position + lead])

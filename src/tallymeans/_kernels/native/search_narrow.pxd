@@ -27,11 +27,15 @@ cdef inline int open_narrow(
     return 0
 
 
-cdef inline void search_narrow(Run *run, Narrow *work) noexcept nogil:
+cdef inline void search_narrow(Run *run, const Run *following, Narrow *work) noexcept nogil:
     cdef Py_ssize_t first, d = run.panels.n_columns
     cdef Py_ssize_t count = run.n_open
+    cdef Py_ssize_t n_ahead = 0 if following == NULL else following.n_open
+    cdef Py_ssize_t asked = 0, pace = n_ahead * BATCH // max(count, <Py_ssize_t>1) + 1
     pack_columns(run, work, count)
     for first from 0 <= first < count by BATCH:
+        ask_for_rows(following, asked, min(asked + pace, n_ahead))
+        asked += pace
         # With the column count a constant, the rows stay in registers.
         if d == 2:
             search_batch(2, run, work, first, count)
@@ -39,6 +43,14 @@ cdef inline void search_narrow(Run *run, Narrow *work) noexcept nogil:
             search_batch(3, run, work, first, count)
         else:
             search_batch(d, run, work, first, count)
+
+
+cdef inline void ask_for_rows(const Run *run, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef const Dense *block
+    cdef Py_ssize_t i
+    for i in range(first, stop):
+        block = run.reader.block
+        prefetch(block.data + (run.first_row + run.open_rows[i]) * block.row_stride)
 
 
 cdef inline void pack_columns(Run *run, Narrow *work, Py_ssize_t count) noexcept nogil:
