@@ -1,5 +1,6 @@
-"""Draw the README's pictures of a model into docs/pictures."""
+"""Draw the README's pictures into docs/pictures."""
 
+import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -23,3 +24,17 @@ draw("clusters.png", plot.clusters, model, X)
 X, y = load_wine(as_frame=True, return_X_y=True)
 model = GaussianNB().fit(X, y.map("cultivar {}".format))
 draw("evidence.png", plot.evidence, model.explain(X[43:44]), n=5)
+
+# The ratios are read from the manual, where they stand once.
+page = (FOLDER.parent / "performance.md").read_text().partition("## K-means at its defaults")[0]
+figure, axes = plt.subplots(1, 2, figsize=(9.6, 2.6), layout="constrained")
+for ax, title, names in [
+    (axes[0], "Naive Bayes", r".*: fit|20 Newsgroups, raw text.*?"),
+    (axes[1], "K-means from the same start", r"\w+, k=\d+"),
+]:
+    works, ratios = zip(*re.findall(rf"^\| ({names}) \|.* ([\d.]+)x \|$", page, re.M), strict=True)
+    ax.bar_label(ax.barh(works, list(map(float, ratios)), color="#0072b2"), fmt="%gx", padding=2)
+    ax.set(title=title, xticks=[], xmargin=0.18)
+    ax.invert_yaxis()
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
+figure.savefig(FOLDER / "speed.png", dpi=80)
