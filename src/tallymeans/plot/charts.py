@@ -90,12 +90,12 @@ def evidence(
     ax.set_yticks(range(len(lines)), names, **AS_TYPED)
     ax.yaxis.set_inverted(True)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.22)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.spines[["top", "right"]].set_visible(False)
     label, versus = cell_text(explanation.label[row]), cell_text(explanation.versus[row])
     ax.set_xlabel(f"← {versus}     evidence     {label} →", **AS_TYPED)
-    ax.set_title(f"{label} against {versus}: log odds {explanation.log_odds[row]:+.2f}", **AS_TYPED)
+    ax.set_title(f"{label} against {versus}\nlog odds {explanation.log_odds[row]:+.2f}", **AS_TYPED)
     return ax
 
 
