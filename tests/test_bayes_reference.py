@@ -185,7 +185,7 @@ def test_an_odd_code_in_any_column(compiled, n_columns):
         rows = X[:4].copy()
         rows[:, column] = np.nan, model.n_categories_[column], 1e300, -0.0
         assert_allclose(model.predict_proba(rows), on_python(partial(model.predict_proba, rows)))
-        for bad in (-1, 0.5, 1e-300, np.inf):
+        for bad in (-1, 0.5, 1e-300, np.inf, -np.inf):
             rows[3, column] = bad
             with pytest.raises(ValueError, match=f"row 3, column {column}"):
                 model.predict(rows)

@@ -204,7 +204,7 @@ cdef inline bint list_known(
         code = f64_load(codes + j)
         level, excess = f64_load(firsts + j) + code, ((code + rounder) - rounder) - code
         odd |= f64_below(level, f64_load(firsts + j + 1)) ^ all_lanes
-        odd |= f64_below(f64_min(code, f64_min(excess, -excess)), f64_all(0))
+        odd |= f64_below(code, f64_all(0)) | f64_below(f64_min(excess, -excess), f64_all(0))
         i32_store_whole(levels + j, level)
     return odd == 0
 
