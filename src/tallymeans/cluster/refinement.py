@@ -18,7 +18,7 @@ from tallymeans.cluster.partition import Partition, Points, Step
 _NEIGHBOURS = 6
 #: Of the way to a row of the cluster, on either side of its centre. In many dimensions, a longer
 #: step would leave both halves farther from the rows than their neighbours are.
-_SPLIT_REACH = 0.01
+SPLIT_REACH = 0.01
 _TRIAL_TOL = 1e-5
 _TRIAL_COST = 2  # iterations' worth of work to set one up
 _LEAST_RATE = 5e-5  # the share of the inertia that makes an iteration worth its time
@@ -163,7 +163,7 @@ def _after_moves(
     share = (weights[freed] / (weights[freed] + weights[absorber]))[:, None]
     merged = centres[absorber] + share * (centres[freed] - centres[absorber])
     towards = points.rows.take(_far_members(points, best, split, random)).to_array()
-    reach = _SPLIT_REACH * (towards - centres[split])
+    reach = SPLIT_REACH * (towards - centres[split])
     # Opposite unit centres can merge into nothing.
     merged = np.where(merged.any(axis=1, keepdims=True), merged, centres[absorber])
     moved = np.concatenate([merged, centres[split] + reach, centres[split] - reach])

@@ -10,11 +10,11 @@ from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 from tallymeans.cluster.partition import Points, Step
+from tallymeans.cluster.refinement import SPLIT_REACH
 from tallymeans.cluster.seeding import random_rows
 
 _AUTO_LIGHT = 0.05  # of the mean weight
 _REVIEW_ROWS = 10  # for each centre, between looks at the light ones
-_SPLIT_REACH = 0.01
 
 
 class Memory(NamedTuple):
@@ -94,7 +94,7 @@ class Stream:
             return
         freed, split = light[cheapest[pays]], present[worst[pays]]
         middles = self.codebook.centres[split]
-        reach = _SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
+        reach = SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
         self._place(np.r_[freed, split], np.r_[middles + reach, middles - reach], batch)
         # Both halves start light, so that they are quick to find their places.
         weights[freed] = weights[split] = np.minimum(weights[split] / 2, weights.mean() / 4)
