@@ -90,15 +90,19 @@ class Zeros(NamedTuple):
 class SearchPlan(NamedTuple):
     """How the dense search is laid out. It changes the time taken, never a label.
 
-    `order` lists the centres so that each `group_size` of them share a lower bound. Bounds are
-    float32, shaped (runs, 1 + n_groups, run_rows). A `narrow` search has one group, in order.
+    `order` lists the centres so that each `group_size` of them share a lower bound. A `narrow`
+    search has one group, in order. A wide one may filter in 16-bit codes, and keep the rows' codes
+    from pass to pass. Bounds are kept for `n_bounded_rows`, in runs of `run_rows`.
     """
 
     order: Labels
     group_size: int
     n_groups: int
     run_rows: int
-    narrow: bool
+    n_bounded_rows: int
+    narrow: bool = False
+    uses_codes: bool = False
+    keeps_codes: bool = False
 
 
 class Sketch(NamedTuple):

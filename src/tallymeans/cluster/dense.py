@@ -1,6 +1,5 @@
 """K-means' steps on dense rows."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from tallymeans._engine.blocks import LabelledRows, cut, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import ConvertedRows, DenseRows, Rows, packed
 from tallymeans._kernels.arguments import (
-    Array,
     CentreStyle,
     ClusterSums,
     Floats,
@@ -27,7 +25,6 @@ class DenseCodebook(Codebook):
     def __init__(self, centres: Floats, bounded_rows: Rows | None = None) -> None:
         self.n_centres, self._bounded_rows = len(centres), bounded_rows
         self._search: Any = None
-        self._bounds: Array | None = None
         self.move_to(centres)
 
     @property
@@ -43,28 +40,20 @@ class DenseCodebook(Codebook):
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         self.move_to(rows.take(positions).to_array())
 
-    def _start_search(self) -> None:
-        self._plan = plan = plan_search(self._centres, self._bounded_rows)
-        self._search = kernels.assign.Search(self._centres, plan)
-        if self._bounded_rows is not None:
-            n_runs = math.ceil(self._bounded_rows.n_rows / plan.run_rows)
-            self._bounds = np.zeros((n_runs, 1 + plan.n_groups, plan.run_rows), np.float32)
-
     def assign(self, rows: Rows, labels: Labels) -> int:
         if self._search is None:
-            self._start_search()
-        search, bounds, run_rows = self._search, self._bounds, self._plan.run_rows
+            self._plan = plan_search(self._centres, self._bounded_rows)
+            self._search = kernels.assign.Search(self._centres, self._plan)
 
         def task(block: Any, span: slice) -> int | None:
-            kept = None if bounds is None else bounds[span.start // run_rows :]
-            return search.assign(block, labels[span], kept)
+            return self._search.assign(block, labels[span], span.start)
 
         cost = 2 + rows.n_columns / 6 + self.n_centres * (rows.n_columns + 4) / 100
-        if bounds is None:
+        if self._bounded_rows is None:
             return count_moves(map_blocks(rows, task, cost))
         # Among few columns, bounds save most of the work from the first steps on.
         cost = cost / 3 if self._plan.narrow else cost
-        return count_moves(map_blocks(rows, task, cost, unit=run_rows))
+        return count_moves(map_blocks(rows, task, cost, unit=self._plan.run_rows))
 
     def blend(
         self,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import PANEL_SIZE, Floats, Labels, SearchPlan
 
@@ -11,25 +12,36 @@ _LEAST_BOUNDS_BYTES = 64 * 10**6
 _MOST_BOUNDS_BYTES = 256 * 10**6
 _MOST_GROUPS = 256
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
-_RUN_BYTES = 2**19  # a run's float32 rows stay in the second-level cache
+_RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
 _NARROW_COLUMNS = 24
 _NARROW_WORK = 4000  # centres times the instructions that one costs a vector of rows
+_CODED_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
+_MEETINGS_TO_ENCODE = 8  # with this many panels to meet, a row repays being encoded in each pass
 
 
 def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
     """Plan for one pass over any rows, or for many over `bounded_rows`."""
     k, d = centres.shape
     in_order = np.arange(k, dtype=np.int32)
+    n_rows = 0 if bounded_rows is None else bounded_rows.n_rows
     if d <= _NARROW_COLUMNS and k * (d + 4) <= _NARROW_WORK:
-        return SearchPlan(in_order, _whole_panels(k), 1, run_rows=1024, narrow=True)
-    run_rows = max(64, min(1024, 2 ** int(math.log2(max(1, _RUN_BYTES / (4 * d))))))
+        return SearchPlan(in_order, _whole_panels(k), 1, 1024, n_rows, narrow=True)
+    may_encode = kernels.assign.CODES_ARE_FASTER and d in _CODED_COLUMNS
     if bounded_rows is None:
         group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))
-        return SearchPlan(in_order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
-    affordable = bytes_for_bounds(bounded_rows) // (4 * bounded_rows.n_rows)
-    group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, affordable)))
-    order = _near_together(centres, in_order, group_size)
-    return SearchPlan(order, group_size, math.ceil(k / group_size), run_rows, narrow=False)
+        order, keeps_codes, n_meetings = in_order, False, k / PANEL_SIZE
+    else:
+        row_budget = bytes_for_bounds(bounded_rows) // n_rows
+        group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, row_budget // 4)))
+        order = _near_together(centres, in_order, group_size)
+        code_bytes = 64 * math.ceil(d / 32) + 8
+        keeps_codes = may_encode and code_bytes + 4 * math.ceil(k / group_size) <= row_budget
+        n_meetings = k / PANEL_SIZE / 2  # bounds spare at least half
+    uses_codes = keeps_codes or (may_encode and n_meetings >= _MEETINGS_TO_ENCODE)
+    rows_in_cache = max(1, _RUN_BYTES / (d * (2 if keeps_codes else 4)))
+    run_rows = max(64, min(1024, 2 ** int(math.log2(rows_in_cache))))
+    n_groups = math.ceil(k / group_size)
+    return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_codes, keeps_codes)
 
 
 def bytes_for_bounds(rows: Rows) -> int:

@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from arrays cimport doubles, ints, scratch
 from bounds cimport Run, Runs, open_runs, prepare_run
+from codes cimport Size, encode
 from dense cimport Dense, RowReader, open_dense, open_reader
 from libc.math cimport expm1, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int32_t
@@ -11,17 +12,19 @@ from libc.string cimport memcmp, memcpy, memset
 from panels cimport GROW, HUGE_SCORE, PANEL, TINY, Panels
 from search_narrow cimport BATCH, Narrow, open_narrow, search_narrow
 from search_wide cimport Wide, open_wide, search_wide
-from shift cimport shift_row
+from shift cimport KeptCodes, shift_row
 from simd cimport *
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
+CODES_ARE_FASTER = bool(PAIRS_BEAT_FLOATS)
 
 cdef enum:
     # The farthest coordinate is scaled to 2 ** this: room for rows far outside, and for detail.
     SPAN_EXPONENT = 30
     MAX_SPAN_EXPONENT = 40
     MAX_SCALE_EXPONENT = 450  # so that float64's own underflow stays below TINY
+    CLOSE_CALL_COST = 12  # in meetings of a row and a group, as codes save them
 
 
 @cython.final
@@ -30,8 +33,11 @@ cdef class Search:
     cdef list owner
     cdef double *centres
     cdef float *single_origin
-    cdef bint narrow, bounds_hold
-    cdef Py_ssize_t run_rows
+    cdef float *bounds
+    cdef KeptCodes kept
+    cdef bint narrow, bounds_hold, uses_codes
+    cdef Py_ssize_t run_rows, n_bounded_rows
+    cdef Py_ssize_t codes_saving  # less what their close calls have cost
 
     def __cinit__(self, centres, plan):
         cdef Panels *p = &self.panels
@@ -43,9 +49,10 @@ cdef class Search:
         p.n_centres, p.n_columns, p.n_panels = k, d, round_up(k, PANEL) // PANEL
         p.n_groups, p.panels_per_group = plan.n_groups, group_size // PANEL
         # An odd number of cache lines keeps rows from competing for the same cache sets.
-        p.step = (round_up(d, 16) // 16 | 1) * 16
+        p.step = round_up(d, 32) + 16 if plan.uses_codes else (round_up(d, 16) // 16 | 1) * 16
         p.n_pairs = (d + 1) // 2
         self.allocate()
+        self.allocate_for_rows(plan)
         for slot in range(k):
             p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
             p.group_of[order[slot]] = slot // group_size
@@ -69,15 +76,31 @@ cdef class Search:
         self.centres = <double *>scratch(self.owner, (p.n_centres + 1) * d * sizeof(double))
         p.origin = self.centres + p.n_centres * d
         p.exact = <double *>scratch(self.owner, n_slots * d * sizeof(double))
-        p.filter = <float *>scratch(self.owner, n_slots * (d + p.step + 5) * sizeof(float))
+        p.filter = <float *>scratch(self.owner, n_slots * (d + p.step + 6) * sizeof(float))
         p.rows = p.filter + n_slots * 2 * p.n_pairs
         p.bias = p.rows + n_slots * p.step
-        p.norms = p.bias + n_slots
-        p.drift = p.norms + n_slots
+        p.sizes = <Size *>(p.bias + n_slots)
+        p.drift = p.bias + 3 * n_slots
         p.group_drift = p.drift + n_slots
         self.single_origin = <float *>scratch(self.owner, d * sizeof(float))
         p.centre_in = <int32_t *>scratch(self.owner, 3 * n_slots * sizeof(int32_t))
         p.slot_of, p.group_of = p.centre_in + n_slots, p.centre_in + 2 * n_slots
+
+    cdef allocate_for_rows(self, plan):
+        cdef Panels *p = &self.panels
+        cdef Py_ssize_t n_rows = round_up(plan.n_bounded_rows, self.run_rows)
+        cdef Py_ssize_t n_slots = p.n_panels * PANEL
+        self.n_bounded_rows, self.uses_codes = plan.n_bounded_rows, plan.uses_codes
+        if n_rows:
+            self.bounds = <float *>scratch(self.owner, n_rows * (1 + p.n_groups) * sizeof(float))
+        if self.uses_codes:
+            p.code_step = round_up(p.n_pairs, 16)
+            p.code_filter = <int32_t *>scratch(self.owner, n_slots * (2 * p.code_step + 1) * 4)
+            p.code_rows = p.code_filter + n_slots * p.code_step
+            p.code_factors = <float *>p.code_rows + n_slots * p.code_step
+        if plan.keeps_codes:
+            self.kept.codes = <int32_t *>scratch(self.owner, n_rows * p.code_step * 4)
+            self.kept.sizes = <Size *>scratch(self.owner, n_rows * sizeof(Size))
 
     def move_to(self, centres):
         cdef Panels *p = &self.panels
@@ -89,7 +112,7 @@ cdef class Search:
             for centre in range(p.n_centres):
                 if memcmp(moved + centre * d, self.centres + centre * d, d * sizeof(double)):
                     self.move_centre(centre, moved + centre * d)
-                    out_of_frame |= not p.norms[centre] < ldexp(d, 2 * MAX_SPAN_EXPONENT)
+                    out_of_frame |= not p.sizes[centre].norm < ldexp(d, 2 * MAX_SPAN_EXPONENT)
             self.bounds_hold = True
             if out_of_frame:
                 self.start_over()
@@ -173,16 +196,29 @@ cdef class Search:
         cdef float *row = p.rows + centre * p.step
         cdef double *exact = p.exact + slot // PANEL * d * PANEL + slot % PANEL
         cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
-        p.norms[centre] = f32_sum(shift_row(p, values, <const char *>values, row, row).norm)
-        p.bias[slot] = (1 - p.margin) * p.norms[centre]
+        cdef f32s squares = shift_row(p, values, <const char *>values, row, row).norm
+        p.sizes[centre].norm = f32_sum(squares)
+        p.bias[slot] = (1 - p.margin) * p.sizes[centre].norm
         for j in range(d):
             exact[j * PANEL] = values[j]
         for j in range(p.n_pairs):
             filtered[2 * j * PANEL], filtered[2 * j * PANEL + 1] = (
                 -2 * row[2 * j], -2 * row[2 * j + 1]
             )
+        if self.uses_codes:
+            self.lay_out_codes(centre, squares)
 
-    def assign(self, source, labels, bounds):
+    cdef void lay_out_codes(self, Py_ssize_t centre, f32s squares) noexcept nogil:
+        cdef Panels *p = &self.panels
+        cdef Py_ssize_t j, slot = p.slot_of[centre], n_steps = (p.n_pairs + 1) // 2
+        cdef int32_t *codes = p.code_rows + centre * p.code_step
+        cdef int32_t *filtered = p.code_filter + 2 * (slot // PANEL * n_steps * PANEL + slot % PANEL)
+        cdef float unit = encode(p.rows + centre * p.step, squares, p.n_columns, codes, &p.most_lost)
+        p.sizes[centre].unit, p.code_factors[slot] = unit, -2 * unit
+        for j in range(n_steps):
+            memcpy(filtered + 2 * j * PANEL, codes + 2 * j, 8)
+
+    def assign(self, source, labels, Py_ssize_t first_row):
         cdef list owner = []
         cdef Dense block
         cdef RowReader reader
@@ -194,12 +230,16 @@ cdef class Search:
             raise ValueError("The rows and the centres differ in width.")
         open_reader(&reader, &block, owner)
         cdef Py_ssize_t rows_held = min(self.run_rows, round_up(block.n_rows, BATCH))
+        cdef float *bounds = self.bounds_from(first_row, block.n_rows)
         open_runs(&runs, &self.panels, &reader, self.run_rows, labels, bounds, owner)
         runs.bounds_hold &= self.bounds_hold
+        cdef KeptCodes kept = self.codes_from(first_row)
         if self.narrow:
             open_narrow(&narrow, &self.panels, rows_held, owner)
         else:
-            open_wide(&wide, &self.panels, &block, rows_held, owner)
+            open_wide(
+                &wide, &self.panels, &block, rows_held, &kept if self.uses_codes else NULL, owner
+            )
         cdef int32_t *before = <int32_t *>scratch(owner, rows_held * sizeof(int32_t))
         cdef Run *run
         cdef Run *following
@@ -217,7 +257,28 @@ cdef class Search:
                 valid &= run.valid
                 for i in range(run.n_rows):
                     n_moved += before[i] != run.labels[i]
+        if self.uses_codes:
+            self.kept.most_lost = max(self.kept.most_lost, wide.shifted.kept.most_lost)
+            self.codes_saving += wide.n_filtered - CLOSE_CALL_COST * wide.n_close_calls
+            # Clusters that are tiny beside the gaps between them need float32's finer filter.
+            self.uses_codes = self.codes_saving >= 0
         return n_moved if valid else None
+
+    cdef float *bounds_from(self, Py_ssize_t first_row, Py_ssize_t n_rows) except? NULL:
+        if self.bounds == NULL:
+            return NULL
+        if first_row % self.run_rows or not 0 <= first_row <= self.n_bounded_rows - n_rows:
+            raise ValueError("A block must start a run, and lie within the rows that have bounds.")
+        return self.bounds + first_row * (1 + self.panels.n_groups)
+
+    cdef KeptCodes codes_from(self, Py_ssize_t first_row) noexcept:
+        cdef KeptCodes kept = self.kept
+        if kept.codes != NULL:
+            kept.codes += first_row * self.panels.code_step
+            kept.sizes += first_row
+            # A new frame opens every row, and so makes all the codes again.
+            kept.is_filled = self.bounds_hold
+        return kept
 
 
 cdef double scaled_square(

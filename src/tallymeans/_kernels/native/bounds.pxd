@@ -2,7 +2,7 @@
 # `upper` is not below the distance to the row's own centre; lower[group] is not above the
 # distance to any other centre of that group. While upper < every lower, the label stands.
 
-from arrays cimport floats, ints, scratch
+from arrays cimport ints, scratch
 from dense cimport RowReader, read_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
@@ -33,12 +33,12 @@ ctypedef struct Runs:
 
 cdef inline int open_runs(
     Runs *runs, const Panels *panels, RowReader *reader, Py_ssize_t capacity,
-    object labels, object bounds, list owner,
+    object labels, float *bounds, list owner,
 ) except -1:
     cdef Py_ssize_t i, n_rows = reader.block.n_rows, size = (1 + panels.n_groups) * capacity
     cdef Run *run
     runs.count = round_up(n_rows, capacity) // capacity
-    runs.labels, runs.bounds = ints(labels, n_rows), floats(bounds, runs.count * size)
+    runs.labels, runs.bounds = ints(labels, n_rows), bounds
     runs.bounds_hold = runs.bounds != NULL
     for i in range(min(runs.count, <Py_ssize_t>2)):
         run = &runs.two[i]

@@ -4,8 +4,10 @@
 #     low = (1 - margin) * (|x'|^2 + |c'|^2) - 2 x'.c'
 # where margin covers every rounding on the way, so that in those units
 #     low - TINY <= squared distance <= low + 2 * margin * (|x'|^2 + |c'|^2) + TINY.
-# The error is per centre, so one far centre does not blur the rest.
+# The error is per centre, so one far centre does not blur the rest. Where x'.c' comes from codes,
+# it is taken at its largest, and the upper limit grows by twice the term that this subtracts.
 
+from codes cimport Size
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 from simd cimport *
@@ -29,6 +31,7 @@ ctypedef struct Panels:
     Py_ssize_t n_centres, n_columns, n_panels, n_groups, panels_per_group
     Py_ssize_t n_pairs  # of columns; an odd one out is paired with zero
     Py_ssize_t step  # between float32 rows
+    Py_ssize_t code_step  # between rows of codes, in pairs
     int32_t *centre_in  # [slot]
     int32_t *slot_of  # [centre]
     int32_t *group_of  # [centre]
@@ -36,7 +39,11 @@ ctypedef struct Panels:
     float *filter  # [panel][pair of columns][slot][2]: -2 c'
     float *rows  # [centre][column]: c'
     float *bias  # [slot]: (1 - margin) |c'|^2
-    float *norms  # [centre]: |c'|^2
+    Size *sizes  # [centre]
+    int32_t *code_filter  # [panel][four columns][slot][2 pairs], or NULL if there are no codes
+    int32_t *code_rows  # [centre][pair]
+    float *code_factors  # [slot]: -2 unit
+    float most_lost  # by the codes of any centre
     float *drift  # [centre]: how far it moved since the bounds were last updated
     float *group_drift  # [group]: the most that any of its centres moved
     double *origin  # [column], already times scale

@@ -1,6 +1,8 @@
 # The filter's arithmetic for the wide search: a few rows against a panel of centres.
 
+from codes cimport Size
 from libc.stdint cimport int32_t
+from lookahead cimport Lookahead
 from panels cimport PANEL, Panels
 from shift cimport Shifted
 from simd cimport *
@@ -12,82 +14,122 @@ cdef enum:
     MOST_ROWS = REGISTERS // (2 * PAIR_VECTORS)
     FEWER_ROWS = (MOST_ROWS + 1) // 2
 
-# Fills scores[row][vector] for the listed rows, rounded up to a whole batch.
+# A lane holds a float32, or a pair of codes.
+ctypedef fused lanes:
+    f32s
+    i32s
+
+ctypedef struct Scoring:
+    const Panels *panels
+    const Shifted *shifted
+    Lookahead *ahead
+    Py_ssize_t panel
+
+# Fills scores[row][vector] for up to F32_LANES listed rows, rounded up to a whole batch.
 ctypedef void (*PanelScorer)(
-    const Panels *panels, Shifted *shifted, const int32_t *rows, Py_ssize_t count,
-    Py_ssize_t panel, f32s *scores,
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
 ) noexcept nogil
 
 
 cdef inline void score_batches(
-    int n_rows, int n_vectors, const Panels *panels, Shifted *shifted, const int32_t *rows,
-    Py_ssize_t count, Py_ssize_t panel, f32s *scores,
+    lanes start, int n_rows, int n_vectors, const Scoring *scoring, const int32_t *rows,
+    Py_ssize_t count, f32s *scores,
 ) noexcept nogil:
-    """A row's values are broadcast two at a time, which halves the loads that limit this loop."""
-    cdef Py_ssize_t j, first, pace, n_pairs = panels.n_pairs, step = panels.step
-    cdef const float *bias = panels.bias + panel * PANEL
-    cdef const float *tile = shifted.rows
-    cdef const float *norms = shifted.norms
+    """A row's lanes are broadcast two at a time, which halves the loads that limit this loop."""
+    cdef const Panels *panels = scoring.panels
+    cdef Lookahead *ahead = scoring.ahead
+    cdef Py_ssize_t j, first, pace, n_steps, step
+    cdef const float *tile
+    cdef const float *table
+    if lanes is f32s:
+        tile, step = scoring.shifted.rows, panels.step
+        table, n_steps = panels.filter, panels.n_pairs
+    else:
+        tile, step = <const float *>scoring.shifted.codes, panels.code_step
+        table, n_steps = <const float *>panels.code_filter, (panels.n_pairs + 1) // 2
+    cdef const float *bias = panels.bias + scoring.panel * PANEL
+    cdef const float *factors = panels.code_factors + scoring.panel * PANEL
+    cdef const Size *sizes = scoring.shifted.sizes
     cdef const float *centres
     cdef const char **lines
     cdef const float *x[MOST_ROWS]
-    cdef f32s sums[MOST_ROWS][PAIR_VECTORS]
-    cdef f32s pair, score, kept = f32_all(1 - panels.margin)
+    cdef lanes sums[MOST_ROWS][PAIR_VECTORS]
+    cdef lanes pair, even, odd
+    cdef f32s score, kept = f32_all(1 - panels.margin)
+    cdef Size size
     cdef int r, v
+    table += scoring.panel * n_steps * 2 * PANEL
     for first from 0 <= first < count by n_rows:
-        centres = panels.filter + panel * n_pairs * 2 * PANEL
-        lines, pace = shifted.lines + shifted.n_asked, shifted.n_asked < shifted.n_lines
-        shifted.n_asked = min(shifted.n_asked + n_pairs, shifted.n_lines)
+        centres, lines, pace = table, ahead.lines + ahead.n_asked, ahead.n_asked < ahead.n_lines
+        ahead.n_asked = min(ahead.n_asked + n_steps, ahead.n_lines)
         for r in range(n_rows):
             x[r] = tile + rows[first + r] * step
             for v in range(PAIR_VECTORS):
-                sums[r][v] = f32_all(0)
-        for j in range(n_pairs):
+                sums[r][v] = start
+        for j in range(n_steps):
             prefetch(lines[0])
             for r in range(n_rows):
-                pair = f32_all_pairs(x[r] + 2 * j)
-                for v in range(n_vectors):
-                    sums[r][v] = f32_fma(pair, f32_load(centres + v * F32_LANES), sums[r][v])
+                if lanes is f32s:
+                    pair = f32_all_pairs(x[r] + 2 * j)
+                    for v in range(n_vectors):
+                        sums[r][v] = f32_fma(pair, f32_load(centres + v * F32_LANES), sums[r][v])
+                else:
+                    pair = i32_all_pairs(x[r] + 2 * j)
+                    for v in range(n_vectors):
+                        sums[r][v] = sums[r][v] + pairs_dot(
+                            pair, i32_load(<const int32_t *>centres + v * F32_LANES)
+                        )
             centres, lines = centres + 2 * PANEL, lines + pace
         for r in range(n_rows):
+            size = sizes[rows[first + r]]
             for v in range(PANEL_VECTORS):
-                score = f32_evens(sums[r][2 * v], sums[r][2 * v + 1])
-                score = score + f32_odds(sums[r][2 * v], sums[r][2 * v + 1])
-                scores[(first + r) * PANEL_VECTORS + v] = score + f32_fma(
-                    f32_all(norms[rows[first + r]]), kept, f32_load(bias + v * F32_LANES)
-                )
+                even, odd = sums[r][2 * v], sums[r][2 * v + 1]
+                score = f32_fma(f32_all(size.norm), kept, f32_load(bias + v * F32_LANES))
+                if lanes is f32s:
+                    score = score + (f32_evens(even, odd) + f32_odds(even, odd))
+                else:
+                    score = f32_fma(
+                        f32_from_i32(i32_evens(even, odd) + i32_odds(even, odd)),
+                        f32_all(size.unit) * f32_load(factors + v * F32_LANES), score,
+                    )
+                scores[(first + r) * PANEL_VECTORS + v] = score
 
 
-cdef inline void score_whole_panel(
-    const Panels *panels, Shifted *shifted, const int32_t *rows, Py_ssize_t count,
-    Py_ssize_t panel, f32s *scores,
+cdef inline void score_rows(
+    lanes start, const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
 ) noexcept nogil:
+    if scoring.panels.n_centres - scoring.panel * PANEL <= PANEL // 2:
+        score_batches(start, MOST_ROWS, PANEL_VECTORS, scoring, rows, count, scores)
+        return
     cdef Py_ssize_t most = (count + MOST_ROWS - FEWER_ROWS - 1) // MOST_ROWS * MOST_ROWS
-    score_batches(MOST_ROWS, PAIR_VECTORS, panels, shifted, rows, most, panel, scores)
+    score_batches(start, MOST_ROWS, PAIR_VECTORS, scoring, rows, most, scores)
     score_batches(
-        FEWER_ROWS, PAIR_VECTORS, panels, shifted, rows + most, count - most, panel,
+        start, FEWER_ROWS, PAIR_VECTORS, scoring, rows + most, count - most,
         scores + most * PANEL_VECTORS,
     )
 
 
-cdef inline void score_half_panel(
-    const Panels *panels, Shifted *shifted, const int32_t *rows, Py_ssize_t count,
-    Py_ssize_t panel, f32s *scores,
+cdef inline void score_floats(
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
 ) noexcept nogil:
-    score_batches(MOST_ROWS, PANEL_VECTORS, panels, shifted, rows, count, panel, scores)
+    score_rows(f32_all(0), scoring, rows, count, scores)
+
+
+cdef inline void score_codes(
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil:
+    # A centre has two sums, and each starts from half the slack.
+    score_rows(i32_all(scoring.shifted.slack // 2), scoring, rows, count, scores)
 
 
 cdef inline void score_panel(
-    const Panels *panels, Shifted *shifted, int32_t *rows, Py_ssize_t count, Py_ssize_t panel,
-    f32s *scores,
+    const Scoring *scoring, int32_t *rows, Py_ssize_t count, f32s *scores
 ) noexcept nogil:
-    """Score up to F32_LANES rows. The list is padded in place."""
+    """The list of rows is padded in place."""
     # Called through a table, each loop is compiled alone and has all the registers to itself.
-    cdef PanelScorer[2] scorers = [score_whole_panel, score_half_panel]
+    cdef PanelScorer[2] scorers = [score_floats, score_codes]
     cdef Py_ssize_t i
     if count < F32_LANES:
         for i in range(count, F32_LANES):
             rows[i] = rows[0]
-    scorers[panels.n_centres - panel * PANEL <= PANEL // 2](
-        panels, shifted, rows, count, panel, scores
-    )
+    scorers[scoring.shifted.codes != NULL](scoring, rows, count, scores)

@@ -3,16 +3,19 @@
 
 from arrays cimport scratch
 from bounds cimport Run, list_at_most, settle_row
-from dense cimport Dense
+from codes cimport Size
+from dense cimport Dense, has_packed_rows, prefetch_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from lookahead cimport Lookahead, list_lines, open_lookahead
 from panels cimport HUGE_NORM, HUGE_SCORE, PANEL, Panels, lower_bound, upper_bound
-from products cimport PANEL_VECTORS, score_panel
-from shift cimport Shifted, list_lines, load_rows, open_shifted
+from products cimport PANEL_VECTORS, Scoring, score_panel
+from shift cimport KeptCodes, Shifted, measure_rows, open_shifted, start_run, update_slack
 from simd cimport *
 
 ctypedef struct Wide:
     Shifted shifted
+    Lookahead ahead
     float *reach  # [row]: a group at most this far away must be searched
     int32_t *listed
     # A meeting of a row and a group gives the group's best score and its runner-up's bound.
@@ -20,13 +23,24 @@ ctypedef struct Wide:
     float *runner_up  # [meeting]
     int32_t *group_met  # [meeting]
     Py_ssize_t n_meetings
+    # Over the whole block: rows measured and groups met, and rows that the filter left in doubt.
+    Py_ssize_t n_filtered, n_close_calls
 
 
 cdef inline int open_wide(
-    Wide *work, const Panels *panels, const Dense *block, Py_ssize_t n_rows, list owner
+    Wide *work, const Panels *panels, const Dense *block, Py_ssize_t n_rows,
+    const KeptCodes *kept, list owner,
 ) except -1:
     cdef Py_ssize_t n_meetings = n_rows * panels.n_groups + F32_LANES
-    open_shifted(&work.shifted, panels, block, n_rows, owner)
+    cdef Py_ssize_t stride = block.row_stride, row_bytes = block.n_columns * block.item_size
+    cdef const void *data = block.data if has_packed_rows(block, block.dtype) else NULL
+    open_shifted(&work.shifted, panels, block, n_rows, kept, owner)
+    if work.shifted.kept.is_filled:
+        data, stride, row_bytes = kept.codes, 4 * panels.code_step, 4 * panels.code_step
+    if block.n_rows <= n_rows:
+        data = NULL
+    open_lookahead(&work.ahead, data, stride, row_bytes, n_rows, panels.n_pairs, owner)
+    work.n_filtered = work.n_close_calls = 0
     work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (2 * n_rows + 16 + 2 * n_meetings))
     work.reach = <float *>(work.winner + n_rows)
     work.runner_up = work.reach + n_rows
@@ -38,13 +52,16 @@ cdef inline int open_wide(
 cdef inline void search_wide(Run *run, const Run *following, Wide *work) noexcept nogil:
     if run.n_open == 0:
         return
+    start_run(&work.shifted, run)
     cdef Py_ssize_t group, first, count, n_open = tighten(run, work)
-    list_lines(&work.shifted, following)
+    update_slack(&work.shifted, run.panels)
+    list_lines(&work.ahead, following)
     work.n_meetings = 0
     for group in range(run.panels.n_groups):
         count = list_at_most(run.lower + group * run.capacity, work.reach, run.n_rows, work.listed)
         for first from 0 <= first < count by F32_LANES:
             meet(run, work, group, work.listed + first, min(count - first, <Py_ssize_t>F32_LANES))
+    work.n_filtered += run.n_open + work.n_meetings
     crown_winners(run, work, n_open)
     settle_close_calls(run, work)
 
@@ -59,27 +76,19 @@ cdef inline Py_ssize_t tighten(Run *run, Wide *work) noexcept nogil:
     cdef float *upper = run.upper
     cdef float *lower = run.lower
     cdef float *reach = work.reach
-    cdef float *kept_norms = work.shifted.norms
+    cdef const Size *sizes = work.shifted.sizes
     cdef int64_t *winner = work.winner
-    cdef f32s norms[F32_LANES]
-    cdef f32s squares[F32_LANES]
-    cdef float row_norms[F32_LANES]
-    cdef float centre_norms[F32_LANES]
     cdef float uppers[F32_LANES]
     cdef Py_ssize_t first, lane, count, i, kept = 0, n_open = run.n_open, capacity = run.capacity
-    cdef f32s norm
     for i from 0 <= i < run.n_rows by F32_LANES:
         f32_store(reach + i, f32_all(-INFINITY))
     for first from 0 <= first < n_open by F32_LANES:
         count = min(n_open - first, <Py_ssize_t>F32_LANES)
-        load_rows(run, &work.shifted, first, count, norms, squares, centre_norms)
-        norm = f32_sums(norms)
-        f32_store(row_norms, norm)
-        f32_store(uppers, upper_bound(panels, f32_sums(squares), norm + f32_load(centre_norms)))
+        f32_store(uppers, measure_rows(run, &work.shifted, first, count))
         for lane in range(count):
             i = open_rows[first + lane]
-            if row_norms[lane] <= HUGE_NORM:
-                kept_norms[i], upper[i], open_rows[kept] = row_norms[lane], uppers[lane], i
+            if sizes[i].norm <= HUGE_NORM:
+                upper[i], open_rows[kept] = uppers[lane], i
                 kept += least[i] <= uppers[lane]
             else:
                 upper[i] = INFINITY
@@ -122,10 +131,12 @@ cdef inline void meet(
     cdef int64_t *winner = work.winner
     cdef Py_ssize_t i, v, row, place, meeting = work.n_meetings
     cdef Py_ssize_t first_panel = group * panels.panels_per_group
+    cdef Scoring scoring = Scoring(panels, &work.shifted, &work.ahead, 0)
     for i in range(count * PANEL_VECTORS, PANEL):
         scores[i] = f32_all(0)
     for place in range(min(panels.panels_per_group, panels.n_panels - first_panel)):
-        score_panel(panels, &work.shifted, rows, count, first_panel + place, scores)
+        scoring.panel = first_panel + place
+        score_panel(&scoring, rows, count, scores)
         for i in range(F32_LANES):
             for v in range(PANEL_VECTORS):
                 score = f32_tag(
@@ -157,6 +168,9 @@ cdef inline void crown_winners(Run *run, Wide *work, Py_ssize_t n_open) noexcept
     cdef Py_ssize_t first, lane, count, i, meeting, group
     cdef Py_ssize_t group_size = panels.panels_per_group * PANEL
     cdef int32_t label
+    cdef Size row, centre
+    # Scaled so that the slack can join the norms, which `upper_bound` multiplies by the margin.
+    cdef float slack = 0 if work.shifted.codes == NULL else 2 * work.shifted.slack / panels.margin
     f32_store(values, f32_all(0))
     i32_store(score_bits, i32_all(0))
     for first from 0 <= first < n_open by F32_LANES:
@@ -167,14 +181,15 @@ cdef inline void crown_winners(Run *run, Wide *work, Py_ssize_t n_open) noexcept
             group = work.group_met[meeting]
             label = panels.centre_in[group * group_size + (score_bits[lane] & panels.tag_mask)]
             run.labels[i], run.lower[group * run.capacity + i] = label, work.runner_up[meeting]
-            values[lane] = work.shifted.norms[i] + panels.norms[label]
+            row, centre = work.shifted.sizes[i], panels.sizes[label]
+            values[lane] = row.norm + centre.norm + row.unit * centre.unit * slack
         f32_store(values, upper_bound(panels, f32_load(<float *>score_bits), f32_load(values)))
         for lane in range(count):
             run.upper[run.open_rows[first + lane]] = values[lane]
 
 
 cdef inline void settle_close_calls(Run *run, Wide *work) noexcept nogil:
-    cdef Py_ssize_t i, group
+    cdef Py_ssize_t i, group, count = 0
     cdef f32s least
     cdef int unsure
     for i from 0 <= i < run.n_rows by F32_LANES:
@@ -183,6 +198,9 @@ cdef inline void settle_close_calls(Run *run, Wide *work) noexcept nogil:
             least = f32_min(least, f32_load(run.lower + group * run.capacity + i))
         unsure = f32_at_most(least, f32_load(run.upper + i))
         unsure &= f32_at_most(f32_all(0), f32_load(work.reach + i))
-        while unsure:
-            settle_row(run, i + lowest_bit(unsure))
-            unsure &= unsure - 1
+        count += list_lanes(work.listed + count, unsure, i)
+    for i in range(count):
+        prefetch_row(run.reader.block, run.first_row + work.listed[i])
+    for i in range(count):
+        settle_row(run, work.listed[i])
+    work.n_close_calls += count

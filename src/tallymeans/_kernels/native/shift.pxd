@@ -3,9 +3,10 @@
 cimport numpy as cnp
 from arrays cimport scratch
 from bounds cimport Run
-from dense cimport CACHE_LINE, Dense, has_packed_rows, read_row
-from libc.stdint cimport uint8_t
-from panels cimport Panels
+from codes cimport Size, code_products, encode, product_slack
+from dense cimport Dense, has_packed_rows, read_row
+from libc.stdint cimport int32_t, uint8_t
+from panels cimport Panels, upper_bound
 from simd cimport *
 
 cdef enum:
@@ -22,58 +23,52 @@ ctypedef struct Measures:
     f32s norm  # |x'|^2
     f32s square  # |x' - c'|^2
 
+# Every row's codes, made in the first pass and read in place of the rows in the later ones.
+ctypedef struct KeptCodes:
+    int32_t *codes  # [row][pair], or NULL if none are kept
+    Size *sizes  # [row]
+    float most_lost
+    bint is_filled
+
 # The open rows of a run, in the frame.
 ctypedef struct Shifted:
-    float *rows  # [row][column]: x'
-    float *norms  # [row]: |x'|^2
+    float *rows  # [row][column]: x'. With codes, each row passes through the first.
+    int32_t *codes  # [row][pair], or NULL if the filter is in float32
+    Size *sizes  # [row]
+    KeptCodes kept  # from the block's first row on
+    int32_t slack
     int dtype_in_place  # if the rows can skip float64
     Py_ssize_t lead  # how many rows ahead to prefetch
-    # The cache lines of the following run's open rows, asked for while these are being scored.
-    const char **lines
-    Py_ssize_t n_lines, n_asked, most_lines
 
 
 cdef inline int open_shifted(
-    Shifted *shifted, const Panels *panels, const Dense *block, Py_ssize_t n_rows, list owner
+    Shifted *shifted, const Panels *panels, const Dense *block, Py_ssize_t n_rows,
+    const KeptCodes *kept, list owner,
 ) except -1:
+    """`kept` is NULL for a filter in float32."""
     cdef bint in_place = panels.single_origin != NULL and block.factors == NULL
     shifted.dtype_in_place = block.dtype if in_place and has_packed_rows(block, block.dtype) else -1
     shifted.lead = 1 + PREFETCH_COLUMNS // max(<Py_ssize_t>64, block.n_columns)
-    shifted.rows = <float *>scratch(owner, n_rows * (panels.step + 1) * sizeof(float))
-    shifted.norms = shifted.rows + n_rows * panels.step
-    shifted.most_lines = 0
-    if block.n_rows > n_rows and has_packed_rows(block, block.dtype):
-        shifted.most_lines = n_rows * lines_per_row(block)
-    # The scoring loop reads on past the end of the list.
-    shifted.lines = <const char **>scratch(owner, (shifted.most_lines + panels.n_pairs + 8) * 8)
+    shifted.kept = KeptCodes(NULL, NULL, 0, False) if kept == NULL else kept[0]
+    shifted.rows = <float *>scratch(owner, (n_rows if kept == NULL else 1) * panels.step * 4)
+    shifted.codes = shifted.kept.codes
+    if shifted.codes == NULL:
+        shifted.sizes = <Size *>scratch(owner, n_rows * sizeof(Size))
+        if kept != NULL:
+            shifted.codes = <int32_t *>scratch(owner, n_rows * panels.code_step * 4)
     return 0
 
 
-cdef inline Py_ssize_t lines_per_row(const Dense *block) noexcept nogil:
-    return block.n_columns * block.item_size // CACHE_LINE + 1
+cdef inline void start_run(Shifted *shifted, const Run *run) noexcept nogil:
+    if shifted.kept.codes != NULL:
+        shifted.codes = shifted.kept.codes + run.first_row * run.panels.code_step
+        shifted.sizes = shifted.kept.sizes + run.first_row
+    update_slack(shifted, run.panels)
 
 
-cdef inline void list_lines(Shifted *shifted, const Run *run) noexcept nogil:
-    shifted.n_lines = shifted.n_asked = 0
-    if run == NULL or shifted.most_lines == 0:
-        return
-    cdef const Dense *block = run.reader.block
-    cdef const char **lines = shifted.lines
-    cdef const char *row
-    cdef Py_ssize_t position, first, line, per_row = lines_per_row(block)
-    if 2 * run.n_open > run.n_rows and block.row_stride == block.n_columns * block.item_size:
-        row = block.data + run.first_row * block.row_stride
-        shifted.n_lines = run.n_rows * block.row_stride // CACHE_LINE
-        for line in range(shifted.n_lines):
-            lines[line] = row + line * CACHE_LINE
-        return
-    for position in range(run.n_open):
-        row = block.data + (run.first_row + run.open_rows[position]) * block.row_stride
-        for first from 0 <= first < per_row by 8:
-            for line in range(8):
-                lines[first + line] = row + (first + line) * CACHE_LINE
-        lines += per_row
-    shifted.n_lines = run.n_open * per_row
+cdef inline void update_slack(Shifted *shifted, const Panels *panels) noexcept nogil:
+    if shifted.codes != NULL:
+        shifted.slack = product_slack(shifted.kept.most_lost, panels.most_lost)
 
 
 cdef inline f32s shift_vector(
@@ -124,27 +119,46 @@ cdef inline Measures shift_row(
     return Measures(f32_fma(x * fresh, x, norm), f32_fma(gap * fresh, gap, square))
 
 
-cdef inline void load_rows(
-    Run *run, Shifted *shifted, Py_ssize_t first, Py_ssize_t count,
-    f32s *norms, f32s *squares, float *centre_norms,
+cdef inline f32s measure_rows(
+    Run *run, Shifted *shifted, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
-    """Shift up to F32_LANES open rows, and measure each against its own centre."""
+    """Make up to F32_LANES open rows ready to score. Returns a bound on each one's own distance."""
     cdef const Dense *block = run.reader.block
     cdef const char *corner = block.data + run.first_row * block.row_stride
-    cdef Py_ssize_t lane
-    for lane in range(count, F32_LANES):
-        norms[lane], squares[lane], centre_norms[lane] = f32_all(0), f32_all(0), 0
+    if shifted.kept.is_filled:
+        return measure_codes(run, shifted, first, count)
     if shifted.dtype_in_place == cnp.NPY_FLOAT32:
-        load_as(<const float *>corner, run, shifted, first, count, norms, squares, centre_norms)
-    elif shifted.dtype_in_place == cnp.NPY_UINT8:
-        load_as(<const uint8_t *>corner, run, shifted, first, count, norms, squares, centre_norms)
-    else:
-        load_as(<const double *>corner, run, shifted, first, count, norms, squares, centre_norms)
+        return load_as(<const float *>corner, run, shifted, first, count)
+    if shifted.dtype_in_place == cnp.NPY_UINT8:
+        return load_as(<const uint8_t *>corner, run, shifted, first, count)
+    return load_as(<const double *>corner, run, shifted, first, count)
 
 
-cdef inline void load_as(
-    const packed *corner, Run *run, Shifted *shifted, Py_ssize_t first, Py_ssize_t count,
-    f32s *norms, f32s *squares, float *centre_norms,
+cdef inline f32s measure_codes(
+    const Run *run, const Shifted *shifted, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef const Panels *panels = run.panels
+    cdef Py_ssize_t lane, i, label, step = panels.code_step
+    cdef f32s products[F32_LANES]
+    cdef float paired[2 * F32_LANES]
+    cdef float own[2 * F32_LANES]
+    for lane in range(F32_LANES):
+        i = run.open_rows[first + min(lane, count - 1)]
+        label = run.labels[i]
+        products[lane] = code_products(
+            shifted.codes + i * step, panels.code_rows + label * step, step if lane < count else 0
+        )
+        (<Size *>paired)[lane], (<Size *>own)[lane] = shifted.sizes[i], panels.sizes[label]
+    cdef f32s low = f32_load(paired), high = f32_load(paired + F32_LANES)
+    cdef f32s own_low = f32_load(own), own_high = f32_load(own + F32_LANES)
+    cdef f32s norms = f32_evens(low + own_low, high + own_high)
+    cdef f32s units = f32_odds(low, high) * f32_odds(own_low, own_high)
+    cdef f32s least = f32_sums(products) - f32_all(shifted.slack)
+    return upper_bound(panels, f32_fma(least * f32_all(-2), units, norms), norms)
+
+
+cdef inline f32s load_as(
+    const packed *corner, Run *run, Shifted *shifted, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
     # A copy, which no store can alias, stays in registers.
     cdef Panels panels = run.panels[0]
@@ -152,9 +166,17 @@ cdef inline void load_as(
     cdef Py_ssize_t lead = shifted.lead, last = run.n_open - 1 - first
     cdef const int32_t *rows = run.open_rows + first
     cdef const int32_t *labels = run.labels
+    cdef int32_t *codes = shifted.codes
+    cdef Size *sizes = shifted.sizes
     cdef float *tile = shifted.rows
     cdef const packed *values
     cdef Measures measures
+    cdef f32s norms[F32_LANES]
+    cdef f32s squares[F32_LANES]
+    cdef float row_norms[F32_LANES]
+    cdef float centre_norms[F32_LANES]
+    for lane in range(count, F32_LANES):
+        norms[lane], squares[lane], centre_norms[lane] = f32_all(0), f32_all(0), 0
     for lane in range(count):
         i = rows[lane]
         if packed is double:
@@ -163,7 +185,17 @@ cdef inline void load_as(
             values = <const packed *>(<const char *>corner + i * stride)
         measures = shift_row(
             &panels, values, <const char *>corner + rows[min(lane + lead, last)] * stride,
-            panels.rows + labels[i] * panels.step, tile + i * panels.step,
+            panels.rows + labels[i] * panels.step, tile + (i * panels.step if codes == NULL else 0),
         )
         norms[lane], squares[lane] = measures.norm, measures.square
-        centre_norms[lane] = panels.norms[labels[i]]
+        centre_norms[lane] = panels.sizes[labels[i]].norm
+        if codes != NULL:
+            sizes[i].unit = encode(
+                tile, measures.norm, panels.n_columns, codes + i * panels.code_step,
+                &shifted.kept.most_lost,
+            )
+    cdef f32s norm = f32_sums(norms)
+    f32_store(row_norms, norm)
+    for lane in range(count):
+        sizes[rows[lane]].norm = row_norms[lane]
+    return upper_bound(&panels, f32_sums(squares), norm + f32_load(centre_norms))

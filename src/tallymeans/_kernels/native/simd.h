@@ -30,10 +30,12 @@
 #include <immintrin.h>
 #define NATIVE(x86, arm) X86(x86)
 #define REGISTERS (F32_LANES == 16 ? 32 : 16)
+#define PAIRS_BEAT_FLOATS 1
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define NATIVE(x86, arm) arm
 #define REGISTERS 32
+#define PAIRS_BEAT_FLOATS 0
 #else
 #error "The kernels need x86-64 or 64-bit Arm. Install with -Csetup-args=-Dnative=false."
 #endif
@@ -64,11 +66,13 @@ PRIMITIVE void i32_store(int32_t *p, i32s v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE f32s f32_all(float x) { return x - (f32s){0}; }
 PRIMITIVE f64s f64_all(double x) { return x - (f64s){0}; }
 PRIMITIVE i32s i32_all(int32_t x) { return x - (i32s){0}; }
-PRIMITIVE f32s f32_all_pairs(const float *p) {
+PRIMITIVE i32s i32_all_pairs(const void *p) {
     int64_t pair;
     memcpy(&pair, p, sizeof pair);
-    return (f32s)(pair - (i64s){0});
+    return (i32s)(pair - (i64s){0});
 }
+PRIMITIVE f32s f32_all_pairs(const void *p) { return (f32s)i32_all_pairs(p); }
+PRIMITIVE f32s f32_from_i32(i32s v) { return __builtin_convertvector(v, f32s); }
 PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 PRIMITIVE i32s i32_from(int32_t first) {
@@ -185,6 +189,8 @@ PRIMITIVE f64s f64_shift_left(f64s v, int bits) { return (f64s)((i64s)v << bits)
 /* Across lanes. evens and odds deal out the lanes of a, then those of b. */
 PRIMITIVE f32s f32_evens(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(0)); }
 PRIMITIVE f32s f32_odds(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(1)); }
+PRIMITIVE i32s i32_evens(i32s a, i32s b) { return (i32s)f32_evens((f32s)a, (f32s)b); }
+PRIMITIVE i32s i32_odds(i32s a, i32s b) { return (i32s)f32_odds((f32s)a, (f32s)b); }
 PRIMITIVE f64s f64_evens(f64s a, f64s b) { return SHUFFLE(i64s, a, b, F64_EVERY_OTHER(0)); }
 PRIMITIVE f64s f64_odds(f64s a, f64s b) { return SHUFFLE(i64s, a, b, F64_EVERY_OTHER(1)); }
 
@@ -196,6 +202,17 @@ PRIMITIVE float f32_sum(f32s v) {
 PRIMITIVE double f64_sum(f64s v) {
     for (int n = F64_LANES; n > 1; n /= 2) v = f64_evens(v, v) + f64_odds(v, v);
     return v[0];
+}
+
+PRIMITIVE float f32_largest(f32s v) {
+    for (int n = F32_LANES; n > 1; n /= 2) v = f32_max(f32_evens(v, v), f32_odds(v, v));
+    return v[0];
+}
+
+/* The low 16 bits of each lane of a, then of b, as pairs. */
+PRIMITIVE i32s pairs_pack(f32s a, f32s b) {
+    typedef uint32_t u32s __attribute__((vector_size(4 * F32_LANES)));
+    return (i32s)(((u32s)f32_evens(a, b) & 0xffff) | (u32s)f32_odds(a, b) << 16);
 }
 
 PRIMITIVE double f64_largest(f64s v) {

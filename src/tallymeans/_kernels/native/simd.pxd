@@ -8,6 +8,7 @@ cdef extern from "simd.h" nogil:
         F32_LANES
         F64_LANES
         REGISTERS
+        PAIRS_BEAT_FLOATS
 
     ctypedef float f32s
     ctypedef double f64s
@@ -31,7 +32,9 @@ cdef extern from "simd.h" nogil:
     void f64_store_as_f32(float *p, f64s v)
     void i32_store_whole(int32_t *p, f64s v)
     f32s f32_all(float x)
-    f32s f32_all_pairs(const float *p)
+    f32s f32_all_pairs(const void *p)
+    i32s i32_all_pairs(const void *p)
+    f32s f32_from_i32(i32s v)
     f64s f64_all(double x)
     i32s i32_all(int32_t x)
     i32s i32_from(int32_t first)
@@ -47,6 +50,7 @@ cdef extern from "simd.h" nogil:
     f64s f64_sqrt(f64s a)
 
     i32s pairs_load(const int8_t *p)
+    i32s pairs_pack(f32s a, f32s b)
     i32s pairs_dot(i32s a, i32s b)
 
     i64s f64_less(f64s a, f64s b)
@@ -66,9 +70,12 @@ cdef extern from "simd.h" nogil:
 
     f32s f32_evens(f32s a, f32s b)
     f32s f32_odds(f32s a, f32s b)
+    i32s i32_evens(i32s a, i32s b)
+    i32s i32_odds(i32s a, i32s b)
     f64s f64_evens(f64s a, f64s b)
     f64s f64_odds(f64s a, f64s b)
     float f32_sum(f32s v)
+    float f32_largest(f32s v)
     double f64_sum(f64s v)
     double f64_largest(f64s v)
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Array, Dense, Floats, Labels, SearchPlan
+from tallymeans._kernels.arguments import Dense, Floats, Labels, SearchPlan
 from tallymeans._kernels.python import distance
 
 BACKEND = "python"
+CODES_ARE_FASTER = False
 
 _CELLS_AT_A_TIME = 2**17
 
@@ -19,7 +20,7 @@ def relabel(squares: Floats, labels: Labels) -> int | None:
 
 
 class Search:
-    """Finds nearest centres. This twin has no use for the plan or the bounds."""
+    """Finds nearest centres. This twin has no use for the plan, and keeps no bounds."""
 
     def __init__(self, centres: Floats, plan: SearchPlan) -> None:
         self.move_to(centres)
@@ -28,7 +29,7 @@ class Search:
         """Replace the centres. Every row must have been assigned once since the last move."""
         self._table = centres.T.copy()
 
-    def assign(self, source: Dense, labels: Labels, bounds: Array | None) -> int | None:
+    def assign(self, source: Dense, labels: Labels, first_row: int) -> int | None:
         """Update the labels and count the changes; None if a row has no finite distance."""
         k = self._table.shape[1]
         n_moved, step = 0, max(1, _CELLS_AT_A_TIME // k)

@@ -1,0 +1,61 @@
+# The filter's rows and centres as 16-bit codes, which are half the bytes and multiply twice as fast.
+#
+# A vector v is about unit * codes, and the unit is chosen to give all codes much the same length.
+# Their products are then exact in 32 bits, and by Cauchy-Schwarz one slack serves them all:
+#     |x'.c' - unit_x * unit_c * (codes_x . codes_c)| <= unit_x * unit_c * slack.
+
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t
+from simd cimport *
+
+cdef enum:
+    CODE_LENGTH = 46000  # its square fits 31 bits, with room for the rounding and the slack
+    LONGEST_CODE = 46100  # the length after rounding, for up to 2 ** 14 columns
+
+ctypedef struct Size:
+    float norm  # |v|^2
+    float unit
+
+
+cdef inline float encode(
+    const float *values, f32s squares, Py_ssize_t n_columns, int32_t *codes, float *most_lost
+) noexcept nogil:
+    """Round values, padded with zeros, whose squares have been summed by lane. Returns the unit.
+
+    `most_lost` is raised to the squared length of the rounding, in codes.
+    """
+    cdef float norm = f32_sum(squares)
+    # No lane may have over half the square, so that no code passes 2 ** 15.
+    cdef float length = sqrt(max(max(norm, 2 * f32_largest(squares)), <float>(2.0 ** -80)))
+    cdef f32s ratio = f32_all(CODE_LENGTH / length if norm < 2.0 ** 120 else 0)
+    cdef f32s value, lost = f32_all(0)
+    # Adding this rounds to a whole number, which is left in the last bits.
+    cdef f32s rounder = f32_all(1.5 * 2.0 ** 23)
+    cdef f32s rounded[2]
+    cdef Py_ssize_t j
+    cdef int half
+    for j from 0 <= j < n_columns by 2 * F32_LANES:
+        for half in range(2):
+            value = f32_load(values + j + half * F32_LANES) * ratio
+            rounded[half] = value + rounder
+            value = value - (rounded[half] - rounder)
+            lost = f32_fma(value, value, lost)
+        i32_store(codes + j // 2, pairs_pack(rounded[0], rounded[1]))
+    cdef float total = f32_sum(lost)
+    if total > most_lost[0]:
+        most_lost[0] = total
+    return length / CODE_LENGTH
+
+
+cdef inline int32_t product_slack(float row_lost, float centre_lost) noexcept nogil:
+    # The last term, 2 ** -18 of the largest product, covers the float32 roundings on the way.
+    return <int32_t>(LONGEST_CODE * 1.001 * (sqrt(row_lost) + sqrt(centre_lost))) + 8192
+
+
+cdef inline f32s code_products(const int32_t *a, const int32_t *b, Py_ssize_t n) noexcept nogil:
+    """Lanes that add up to the product of `n` pairs of codes."""
+    cdef i32s total = i32_all(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by F32_LANES:
+        total = total + pairs_dot(i32_load(a + j), i32_load(b + j))
+    return f32_from_i32(total)
