@@ -17,7 +17,7 @@ from simd cimport *
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
-CODES_ARE_FASTER = bool(PAIRS_BEAT_FLOATS)
+CODES_ARE_FASTER = PAIRS_BEAT_FLOATS
 
 cdef enum:
     # The farthest coordinate is scaled to 2 ** this: room for rows far outside, and for detail.

@@ -30,6 +30,12 @@ ctypedef fused number:
     float
     double
 
+# The dtypes with loops of their own, for rows read in place. Any row can come as float64.
+ctypedef fused packed:
+    uint8_t
+    float
+    double
+
 # Reads n values `stride` bytes apart; with `picks`, those at the listed positions.
 ctypedef void (*Converter)(
     const char *source, Py_ssize_t stride, const int32_t *picks, Py_ssize_t n, double *out
@@ -49,13 +55,13 @@ cdef inline double widen(const number *value) noexcept nogil:
         return <double>value[0]
 
 
-cdef inline f64s widen_vector(const number *values) noexcept nogil:
-    if number is uint8_t:
+cdef inline f64s widen_vector(const packed *values) noexcept nogil:
+    if packed is uint8_t:
         return f64_load_u8(values)
-    elif number is float:
+    elif packed is float:
         return f64_load_f32(values)
     else:
-        return f64_load(<const double *>values)
+        return f64_load(values)
 
 
 cdef inline void convert(

@@ -13,12 +13,11 @@ ctypedef struct Lookahead:
 
 cdef inline int open_lookahead(
     Lookahead *ahead, const void *data, Py_ssize_t stride, Py_ssize_t row_bytes,
-    Py_ssize_t n_rows, Py_ssize_t n_spare, list owner,
+    Py_ssize_t n_rows, list owner,
 ) except -1:
-    """The scoring loop may read `n_spare` entries past the end of the list."""
     ahead.data, ahead.stride, ahead.row_bytes = <const char *>data, stride, row_bytes
     cdef Py_ssize_t most = 0 if data == NULL else n_rows * lines_per_row(ahead)
-    ahead.lines = <const char **>scratch(owner, (most + n_spare + 8) * sizeof(char *))
+    ahead.lines = <const char **>scratch(owner, (most + 8) * sizeof(char *))
     return 0
 
 

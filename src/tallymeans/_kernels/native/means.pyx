@@ -1,11 +1,12 @@
 """Running sums of dense clusters, kept up to date by moving only the rows that changed."""
 
 cimport numpy as cnp
-from arrays cimport doubles, ints
-from dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
+from arrays cimport doubles, ints, scratch
+from convert cimport packed, widen_vector
+from dense cimport Dense, RowReader, has_packed_rows, open_dense, open_reader, read_row
 from labelled cimport Labelled, open_labelled, owns, weight_of
 from libc.math cimport fabs, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 from simd cimport *
 
@@ -15,8 +16,13 @@ cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
 
 cdef enum:
-    RUN = 1024  # rows compared at a time
-    PREFETCH_COLUMNS = 512
+    RUN = 2048  # updates listed at a time
+    PREFETCH_COLUMNS = 1024
+
+# A row joins a cluster, or leaves it with its weight negated.
+ctypedef struct Update:
+    int32_t row, cluster
+    double weight
 
 ctypedef struct Ledger:
     double weight, spread, weight_traffic, spread_traffic
@@ -45,68 +51,91 @@ def move_rows(source, labelled, previous, cluster_sums):
     open_labelled(&rows, labelled, block.n_rows)
     cdef const int32_t *before = ints(previous, block.n_rows)
     cdef Sums sums = open_sums(cluster_sums, rows.stop, block.n_columns)
-    cdef int32_t moved[RUN + F32_LANES]
-    cdef Py_ssize_t first, position, row, count
-    cdef Py_ssize_t lead = 1 + PREFETCH_COLUMNS // max(<Py_ssize_t>32, block.n_columns)
-    cdef const double *values
+    cdef Py_ssize_t count, next_row = 0, most = min(2 * block.n_rows, <Py_ssize_t>RUN)
+    cdef Update *updates = <Update *>scratch(owner, (most + 2 * F32_LANES) * sizeof(Update))
+    cdef bint in_place = block.factors == NULL and has_packed_rows(&block, block.dtype)
     with nogil:
-        for first from 0 <= first < block.n_rows by RUN:
-            count = list_moved(&rows, before, first, min(first + RUN, block.n_rows), moved)
-            for position in range(min(count, lead)):
-                prefetch_row(&block, first + moved[position])
-            for position in range(count):
-                if position + lead < count:
-                    prefetch_row(&block, first + moved[position + lead])
-                row = first + moved[position]
-                values = read_row(&reader, row)
-                if owns(&rows, before[row]):
-                    add_row(&sums, before[row], values, -weight_of(&rows, row))
-                if owns(&rows, rows.labels[row]):
-                    add_row(&sums, rows.labels[row], values, weight_of(&rows, row))
+        while next_row < block.n_rows:
+            count = list_updates(&rows, before, &next_row, block.n_rows, updates)
+            if in_place and block.dtype == cnp.NPY_FLOAT32:
+                apply_updates(<const float *>block.data, &reader, sums, updates, count)
+            elif in_place and block.dtype == cnp.NPY_UINT8:
+                apply_updates(<const uint8_t *>block.data, &reader, sums, updates, count)
+            else:
+                apply_updates(<const double *>block.data, &reader, sums, updates, count)
 
 
-cdef inline Py_ssize_t list_moved(
-    const Labelled *rows, const int32_t *before, Py_ssize_t first, Py_ssize_t stop, int32_t *moved
+cdef inline Py_ssize_t list_updates(
+    const Labelled *rows, const int32_t *before, Py_ssize_t *next_row, Py_ssize_t stop,
+    Update *updates,
 ) noexcept nogil:
-    """List, counting from `first`, the weighted rows that left or joined an owned cluster."""
-    cdef Py_ssize_t row, position, count = 0, kept = 0, whole = stop - (stop - first) % F32_LANES
-    cdef bint is_ours
-    for row from first <= row < whole by F32_LANES:
-        count += list_lanes(
-            moved + count, i32_differ(i32_load(before + row), i32_load(rows.labels + row)),
-            row - first,
-        )
-    for row in range(whole, stop):
-        moved[count] = row - first
-        count += before[row] != rows.labels[row]
+    """List about a run's worth of the weighted rows that left or joined an owned cluster."""
+    cdef Labelled ours = rows[0]
+    cdef Py_ssize_t row, lane, first = next_row[0], count = 0
+    cdef double weight
+    cdef int moved
+    while first < stop and count < RUN:
+        if first + F32_LANES <= stop:
+            moved = i32_differ(i32_load(before + first), i32_load(ours.labels + first))
+        else:
+            moved = 0
+            for lane in range(stop - first):
+                moved |= (before[first + lane] != ours.labels[first + lane]) << lane
+        while moved:
+            row, moved = first + lowest_bit(moved), moved & (moved - 1)
+            weight = weight_of(&ours, row)
+            updates[count] = Update(row, before[row], -weight)
+            count += owns(&ours, before[row]) & (weight > 0)
+            updates[count] = Update(row, ours.labels[row], weight)
+            count += owns(&ours, ours.labels[row]) & (weight > 0)
+        first += F32_LANES
+    next_row[0] = first
+    return count
+
+
+cdef void apply_updates(
+    const packed *data, RowReader *reader, Sums sums, const Update *updates, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t position, stride = reader.block.row_stride
+    cdef Py_ssize_t lead = 2 + PREFETCH_COLUMNS // max(<Py_ssize_t>48, sums.n_columns)
+    cdef const packed *values
+    cdef const char *upcoming
     for position in range(count):
-        row, moved[kept] = first + moved[position], moved[position]
-        is_ours = owns(rows, before[row]) | owns(rows, rows.labels[row])
-        kept += is_ours & (weight_of(rows, row) > 0)
-    return kept
+        if packed is double:
+            values = read_row(reader, updates[position].row)
+        else:
+            values = <const packed *>(<const char *>data + updates[position].row * stride)
+        upcoming = <const char *>data + updates[min(position + lead, count - 1)].row * stride
+        add_row(sums, updates[position], values, upcoming, reader.block.item_size)
 
 
 cdef inline void add_row(
-    Sums *sums, Py_ssize_t cluster, const double *values, double weight
+    Sums sums, Update update, const packed *values, const char *upcoming, Py_ssize_t item_size
 ) noexcept nogil:
     cdef Py_ssize_t j, d = sums.n_columns, whole = d - d % F64_LANES
-    cdef double *anchor = sums.anchors + cluster * d
-    cdef double *offset = sums.offsets + cluster * d
-    cdef Ledger *ledger = sums.ledgers + cluster
+    cdef double *anchor = sums.anchors + update.cluster * d
+    cdef double *offset = sums.offsets + update.cluster * d
+    cdef Ledger *ledger = sums.ledgers + update.cluster
     cdef f64s gaps, squares = f64_all(0)
-    cdef double gap, square = 0
+    cdef double gap, square = 0, weight = update.weight
     if anchor[0] != anchor[0]:
-        memcpy(anchor, values, d * sizeof(double))
+        for j in range(d):
+            anchor[j] = values[j]
     if whole:
         for j from 0 <= j < whole by F64_LANES:
-            gaps = f64_load(values + j) - f64_load(anchor + j)
+            prefetch_near(upcoming + j * item_size)
+            gaps = widen_vector(values + j) - f64_load(anchor + j)
             squares = f64_fma(gaps, gaps, squares)
             f64_store(offset + j, f64_load(offset + j) + f64_all(weight) * gaps)
         square = f64_sum(squares)
-    for j in range(whole, d):
-        gap = values[j] - anchor[j]
+    prefetch_near(upcoming + (d - 1) * item_size)
+    # The bound tells the compiler that this loop is too short to vectorize.
+    for j in range(F64_LANES - 1):
+        if whole + j == d:
+            break
+        gap = values[whole + j] - anchor[whole + j]
         square += gap * gap
-        offset[j] += weight * gap
+        offset[whole + j] += weight * gap
     ledger.weight += weight
     ledger.spread += weight * square
     ledger.weight_traffic += fabs(weight)

@@ -38,7 +38,7 @@ cdef inline void score_batches(
     """A row's lanes are broadcast two at a time, which halves the loads that limit this loop."""
     cdef const Panels *panels = scoring.panels
     cdef Lookahead *ahead = scoring.ahead
-    cdef Py_ssize_t j, first, pace, n_steps, step
+    cdef Py_ssize_t j, first, n_lines, n_steps, step
     cdef const float *tile
     cdef const float *table
     if lanes is f32s:
@@ -60,14 +60,16 @@ cdef inline void score_batches(
     cdef int r, v
     table += scoring.panel * n_steps * 2 * PANEL
     for first from 0 <= first < count by n_rows:
-        centres, lines, pace = table, ahead.lines + ahead.n_asked, ahead.n_asked < ahead.n_lines
-        ahead.n_asked = min(ahead.n_asked + n_steps, ahead.n_lines)
+        centres, lines = table, ahead.lines + ahead.n_asked
+        n_lines = min(n_steps, ahead.n_lines - ahead.n_asked)
+        ahead.n_asked += n_lines
         for r in range(n_rows):
             x[r] = tile + rows[first + r] * step
             for v in range(PAIR_VECTORS):
                 sums[r][v] = start
         for j in range(n_steps):
-            prefetch(lines[0])
+            if j < n_lines:
+                prefetch(lines[j])
             for r in range(n_rows):
                 if lanes is f32s:
                     pair = f32_all_pairs(x[r] + 2 * j)
@@ -76,10 +78,10 @@ cdef inline void score_batches(
                 else:
                     pair = i32_all_pairs(x[r] + 2 * j)
                     for v in range(n_vectors):
-                        sums[r][v] = sums[r][v] + pairs_dot(
-                            pair, i32_load(<const int32_t *>centres + v * F32_LANES)
+                        sums[r][v] = pairs_add_dot(
+                            sums[r][v], pair, i32_load(<const int32_t *>centres + v * F32_LANES)
                         )
-            centres, lines = centres + 2 * PANEL, lines + pace
+            centres += 2 * PANEL
         for r in range(n_rows):
             size = sizes[rows[first + r]]
             for v in range(PANEL_VECTORS):

@@ -39,7 +39,7 @@ cdef inline int open_wide(
         data, stride, row_bytes = kept.codes, 4 * panels.code_step, 4 * panels.code_step
     if block.n_rows <= n_rows:
         data = NULL
-    open_lookahead(&work.ahead, data, stride, row_bytes, n_rows, panels.n_pairs, owner)
+    open_lookahead(&work.ahead, data, stride, row_bytes, n_rows, owner)
     work.n_filtered = work.n_close_calls = 0
     work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (2 * n_rows + 16 + 2 * n_meetings))
     work.reach = <float *>(work.winner + n_rows)

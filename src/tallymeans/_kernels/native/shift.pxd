@@ -4,6 +4,7 @@ cimport numpy as cnp
 from arrays cimport scratch
 from bounds cimport Run
 from codes cimport Size, code_products, encode, product_slack
+from convert cimport packed
 from dense cimport Dense, has_packed_rows, read_row
 from libc.stdint cimport int32_t, uint8_t
 from panels cimport Panels, upper_bound
@@ -11,12 +12,6 @@ from simd cimport *
 
 cdef enum:
     PREFETCH_COLUMNS = 1024  # how far ahead of the row being loaded
-
-# float32 and bytes need `single_origin`; any row can come as float64.
-ctypedef fused packed:
-    uint8_t
-    float
-    double
 
 # Left as vectors, since adding up the lanes of many at once is cheaper.
 ctypedef struct Measures:
@@ -37,7 +32,7 @@ ctypedef struct Shifted:
     Size *sizes  # [row]
     KeptCodes kept  # from the block's first row on
     int32_t slack
-    int dtype_in_place  # if the rows can skip float64
+    int dtype_in_place  # if the rows can skip float64, which takes `single_origin`
     Py_ssize_t lead  # how many rows ahead to prefetch
 
 
@@ -139,6 +134,7 @@ cdef inline f32s measure_codes(
 ) noexcept nogil:
     cdef const Panels *panels = run.panels
     cdef Py_ssize_t lane, i, label, step = panels.code_step
+    cdef Py_ssize_t lead = 2 * shifted.lead, last = run.n_open - 1
     cdef f32s products[F32_LANES]
     cdef float paired[2 * F32_LANES]
     cdef float own[2 * F32_LANES]
@@ -146,7 +142,8 @@ cdef inline f32s measure_codes(
         i = run.open_rows[first + min(lane, count - 1)]
         label = run.labels[i]
         products[lane] = code_products(
-            shifted.codes + i * step, panels.code_rows + label * step, step if lane < count else 0
+            shifted.codes + i * step, panels.code_rows + label * step, step if lane < count else 0,
+            shifted.codes + run.open_rows[min(first + lane + lead, last)] * step,
         )
         (<Size *>paired)[lane], (<Size *>own)[lane] = shifted.sizes[i], panels.sizes[label]
     cdef f32s low = f32_load(paired), high = f32_load(paired + F32_LANES)

@@ -30,12 +30,10 @@
 #include <immintrin.h>
 #define NATIVE(x86, arm) X86(x86)
 #define REGISTERS (F32_LANES == 16 ? 32 : 16)
-#define PAIRS_BEAT_FLOATS 1
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define NATIVE(x86, arm) arm
 #define REGISTERS 32
-#define PAIRS_BEAT_FLOATS 0
 #else
 #error "The kernels need x86-64 or 64-bit Arm. Install with -Csetup-args=-Dnative=false."
 #endif
@@ -74,6 +72,7 @@ PRIMITIVE i32s i32_all_pairs(const void *p) {
 PRIMITIVE f32s f32_all_pairs(const void *p) { return (f32s)i32_all_pairs(p); }
 PRIMITIVE f32s f32_from_i32(i32s v) { return __builtin_convertvector(v, f32s); }
 PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
+PRIMITIVE void prefetch_near(const void *p) { __builtin_prefetch(p, 0, 3); }
 
 PRIMITIVE i32s i32_from(int32_t first) {
     static const int32_t lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -153,6 +152,19 @@ PRIMITIVE i32s pairs_dot(i32s a, i32s b) {
     int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
     return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
+#endif
+
+/* add_dot may run only where PAIRS_BEAT_FLOATS. On AVX-512 that takes VNNI, which the first
+ * processors lack, so the compiler is not told of it. */
+#if defined(__AVX512F__)
+#define PAIRS_BEAT_FLOATS __builtin_cpu_supports("avx512vnni")
+PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#else
+#define PAIRS_BEAT_FLOATS (REGISTERS == 16) /* x86: NEON takes four instructions for this */
+PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) { return sum + pairs_dot(a, b); }
 #endif
 
 /* Arithmetic. fma is fused where the processor can; min and max promise nothing for NaN. */

@@ -4,11 +4,11 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t
 
 cdef extern from "simd.h" nogil:
     const char *INSTRUCTION_SET
+    const bint PAIRS_BEAT_FLOATS
     enum:
         F32_LANES
         F64_LANES
         REGISTERS
-        PAIRS_BEAT_FLOATS
 
     ctypedef float f32s
     ctypedef double f64s
@@ -39,6 +39,7 @@ cdef extern from "simd.h" nogil:
     i32s i32_all(int32_t x)
     i32s i32_from(int32_t first)
     void prefetch(const void *p)
+    void prefetch_near(const void *p)
 
     f32s f32_fma(f32s a, f32s b, f32s c)
     f64s f64_fma(f64s a, f64s b, f64s c)
@@ -52,6 +53,7 @@ cdef extern from "simd.h" nogil:
     i32s pairs_load(const int8_t *p)
     i32s pairs_pack(f32s a, f32s b)
     i32s pairs_dot(i32s a, i32s b)
+    i32s pairs_add_dot(i32s sum, i32s a, i32s b)
 
     i64s f64_less(f64s a, f64s b)
     i64s f64_equal(f64s a, f64s b)
