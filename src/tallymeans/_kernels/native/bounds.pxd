@@ -65,9 +65,12 @@ cdef inline void loosen_bounds(Run *run) noexcept nogil:
     cdef float *upper = run.upper
     cdef float *least = run.least
     cdef float *lower
-    cdef Py_ssize_t i, group, n = run.n_rows
+    cdef Py_ssize_t i, group, n = run.n_rows, whole = n - n % F32_LANES, k = run.panels.n_centres
     cdef f32s bound, move
-    for i in range(n):
+    for i from 0 <= i < whole by F32_LANES:
+        bound = f32_load(upper + i) + f32_look_up(drift, k, labels + i)
+        f32_store(upper + i, bound * f32_all(GROW))
+    for i in range(whole, n):
         upper[i] = (upper[i] + drift[labels[i]]) * GROW
     for group in range(run.panels.n_groups):
         lower, move = run.lower + group * run.capacity, f32_all(-run.panels.group_drift[group])

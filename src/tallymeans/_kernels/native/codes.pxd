@@ -50,15 +50,3 @@ cdef inline float encode(
 cdef inline int32_t product_slack(float row_lost, float centre_lost) noexcept nogil:
     # The last term, 2 ** -18 of the largest product, covers the float32 roundings on the way.
     return <int32_t>(LONGEST_CODE * 1.001 * (sqrt(row_lost) + sqrt(centre_lost))) + 8192
-
-
-cdef inline f32s code_products(
-    const int32_t *a, const int32_t *b, Py_ssize_t n, const int32_t *upcoming
-) noexcept nogil:
-    """Lanes that add up to the product of `n` pairs of codes. The `upcoming` row is asked for."""
-    cdef i32s total = i32_all(0)
-    cdef Py_ssize_t j
-    for j from 0 <= j < n by F32_LANES:
-        prefetch_near(upcoming + j)
-        total = total + pairs_dot(i32_load(a + j), i32_load(b + j))
-    return f32_from_i32(total)

@@ -53,7 +53,12 @@ cdef inline void search_wide(Run *run, const Run *following, Wide *work) noexcep
     if run.n_open == 0:
         return
     start_run(&work.shifted, run)
-    cdef Py_ssize_t group, first, count, n_open = tighten(run, work)
+    cdef Py_ssize_t group, first, count, n_open = run.n_open
+    # Loading a row measures it against its own centre for nothing. With kept codes, that costs
+    # more than the meetings that it would save.
+    if not work.shifted.kept.is_filled:
+        n_open = tighten(run, work)
+    n_open = enter_rows(run, work, n_open)
     update_slack(&work.shifted, run.panels)
     list_lines(&work.ahead, following)
     work.n_meetings = 0
@@ -68,36 +73,44 @@ cdef inline void search_wide(Run *run, const Run *following, Wide *work) noexcep
 
 cdef inline Py_ssize_t tighten(Run *run, Wide *work) noexcept nogil:
     """Load each open row and measure it against its own centre; keep open those still in doubt."""
-    cdef const Panels *panels = run.panels
     cdef int32_t *open_rows = run.open_rows
-    cdef const int32_t *labels = run.labels
-    cdef const int32_t *group_of = panels.group_of
     cdef const float *least = run.least
     cdef float *upper = run.upper
-    cdef float *lower = run.lower
-    cdef float *reach = work.reach
-    cdef const Size *sizes = work.shifted.sizes
-    cdef int64_t *winner = work.winner
     cdef float uppers[F32_LANES]
-    cdef Py_ssize_t first, lane, count, i, kept = 0, n_open = run.n_open, capacity = run.capacity
-    for i from 0 <= i < run.n_rows by F32_LANES:
-        f32_store(reach + i, f32_all(-INFINITY))
+    cdef Py_ssize_t first, lane, count, i, kept = 0, n_open = run.n_open
     for first from 0 <= first < n_open by F32_LANES:
         count = min(n_open - first, <Py_ssize_t>F32_LANES)
         f32_store(uppers, measure_rows(run, &work.shifted, first, count))
         for lane in range(count):
             i = open_rows[first + lane]
-            if sizes[i].norm <= HUGE_NORM:
-                upper[i], open_rows[kept] = uppers[lane], i
-                kept += least[i] <= uppers[lane]
-            else:
-                upper[i] = INFINITY
-                settle_row(run, i)
-    for lane in range(kept):
-        i = open_rows[lane]
-        reach[i], winner[i] = upper[i], 0x7fffffffffffffff
-        # The row's own group always takes part, so the winner is among those met.
-        lower[group_of[labels[i]] * capacity + i] = 0
+            upper[i], open_rows[kept] = uppers[lane], i
+            kept += not least[i] > uppers[lane]
+    return kept
+
+
+cdef inline Py_ssize_t enter_rows(Run *run, Wide *work, Py_ssize_t n_open) noexcept nogil:
+    """Set the open rows up to meet groups, settle those too large for the filter, count the rest."""
+    cdef int32_t *open_rows = run.open_rows
+    cdef const int32_t *labels = run.labels
+    cdef const int32_t *group_of = run.panels.group_of
+    cdef const Size *sizes = work.shifted.sizes
+    cdef float *upper = run.upper
+    cdef float *lower = run.lower
+    cdef float *reach = work.reach
+    cdef int64_t *winner = work.winner
+    cdef Py_ssize_t position, i, kept = 0, capacity = run.capacity
+    for i from 0 <= i < run.n_rows by F32_LANES:
+        f32_store(reach + i, f32_all(-INFINITY))
+    for position in range(n_open):
+        i = open_rows[position]
+        if sizes[i].norm <= HUGE_NORM:
+            reach[i], winner[i], open_rows[kept] = upper[i], 0x7fffffffffffffff, i
+            # The row's own group always takes part, so the winner is among those met.
+            lower[group_of[labels[i]] * capacity + i] = 0
+            kept += 1
+        else:
+            upper[i] = INFINITY
+            settle_row(run, i)
     return kept
 
 

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from arrays cimport scratch
 from bounds cimport Run
-from codes cimport Size, code_products, encode, product_slack
+from codes cimport Size, encode, product_slack
 from convert cimport packed
 from dense cimport Dense, has_packed_rows, read_row
 from libc.stdint cimport int32_t, uint8_t
@@ -120,38 +120,11 @@ cdef inline f32s measure_rows(
     """Make up to F32_LANES open rows ready to score. Returns a bound on each one's own distance."""
     cdef const Dense *block = run.reader.block
     cdef const char *corner = block.data + run.first_row * block.row_stride
-    if shifted.kept.is_filled:
-        return measure_codes(run, shifted, first, count)
     if shifted.dtype_in_place == cnp.NPY_FLOAT32:
         return load_as(<const float *>corner, run, shifted, first, count)
     if shifted.dtype_in_place == cnp.NPY_UINT8:
         return load_as(<const uint8_t *>corner, run, shifted, first, count)
     return load_as(<const double *>corner, run, shifted, first, count)
-
-
-cdef inline f32s measure_codes(
-    const Run *run, const Shifted *shifted, Py_ssize_t first, Py_ssize_t count
-) noexcept nogil:
-    cdef const Panels *panels = run.panels
-    cdef Py_ssize_t lane, i, label, step = panels.code_step
-    cdef Py_ssize_t lead = 2 * shifted.lead, last = run.n_open - 1
-    cdef f32s products[F32_LANES]
-    cdef float paired[2 * F32_LANES]
-    cdef float own[2 * F32_LANES]
-    for lane in range(F32_LANES):
-        i = run.open_rows[first + min(lane, count - 1)]
-        label = run.labels[i]
-        products[lane] = code_products(
-            shifted.codes + i * step, panels.code_rows + label * step, step if lane < count else 0,
-            shifted.codes + run.open_rows[min(first + lane + lead, last)] * step,
-        )
-        (<Size *>paired)[lane], (<Size *>own)[lane] = shifted.sizes[i], panels.sizes[label]
-    cdef f32s low = f32_load(paired), high = f32_load(paired + F32_LANES)
-    cdef f32s own_low = f32_load(own), own_high = f32_load(own + F32_LANES)
-    cdef f32s norms = f32_evens(low + own_low, high + own_high)
-    cdef f32s units = f32_odds(low, high) * f32_odds(own_low, own_high)
-    cdef f32s least = f32_sums(products) - f32_all(shifted.slack)
-    return upper_bound(panels, f32_fma(least * f32_all(-2), units, norms), norms)
 
 
 cdef inline f32s load_as(

@@ -129,6 +129,25 @@ PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
 PRIMITIVE f64s f64_load_i32(const int32_t *p) { return (f64s){p[0], p[1]}; }
 #endif
 
+/* table[index] for each lane. The table has n entries, and may be read 31 past them. */
+PRIMITIVE f32s f32_look_up(const float *table, int n, const int32_t *indices) {
+    f32s found = {0};
+#if defined(__AVX512F__)
+    if (n <= 256) {
+        __m512i index = _mm512_loadu_si512(indices);
+        for (int first = 0; first < n; first += 32) {
+            __m512 part = _mm512_permutex2var_ps(
+                f32_load(table + first), index, f32_load(table + first + 16));
+            found = _mm512_mask_mov_ps(
+                found, _mm512_cmpge_epi32_mask(index, _mm512_set1_epi32(first)), part);
+        }
+        return found;
+    }
+#endif
+    for (int lane = 0; lane < F32_LANES; lane++) found[lane] = table[indices[lane]];
+    return found;
+}
+
 /* A lane holds a pair of 16-bit integers. dot multiplies two pairs and adds the products. */
 #if defined(__AVX512F__)
 PRIMITIVE i32s pairs_load(const int8_t *p) {

@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
     f64s f64_load_i32(const int32_t *p)
     f32s f32_load_u8(const uint8_t *p)
     f32s f32_load_bfloat(const uint16_t *p)
+    f32s f32_look_up(const float *table, int n, const int32_t *indices)
     f32s f32_join(f64s low, f64s high)
     void f32_store(float *p, f32s v)
     void f64_store(double *p, f64s v)
