@@ -65,6 +65,18 @@ SHAPES = [
 ]
 
 
+@pytest.mark.parametrize("binarize", [None, 0, 0.5, 127, 254.5, 255, 1e9])
+@pytest.mark.parametrize("n_columns", [1, 4, 15, 16, 17, 100])
+def test_bytes_are_counted_exactly(backend, n_columns, binarize):
+    X = np.random.default_rng(0).choice(np.uint8([0, 1, 127, 128, 254, 255]), (700, n_columns))
+    y = np.arange(700) % 3
+    is_counts = binarize is None
+    model = tallymeans.MultinomialNB() if is_counts else tallymeans.BernoulliNB(binarize=binarize)
+    counted = X if is_counts else X > binarize
+    expected = [counted[y == label].sum(axis=0) for label in range(3)]
+    assert_array_equal(model.fit(X, y).feature_count_, expected)
+
+
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("name", BAYES)
 def test_awkward_shapes_match_the_twin(compiled, name, form, tiny_blocks):

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import sklearn.cluster
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -17,8 +17,8 @@ from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels import python
-from tallymeans._kernels.arguments import Dense, Sketch
-from tallymeans.cluster import plan
+from tallymeans._kernels.arguments import Dense, SearchPlan, Sketch
+from tallymeans.cluster import dense, plan, seeding
 from tallymeans.cluster.sketch import SketchedRows
 
 
@@ -65,6 +65,62 @@ def test_groups_of_many_panels(compiled, monkeypatch, bounds_bytes):
     assert_same_steps(X, n_clusters=150, init=X[:150], tol=0, max_iter=10)
 
 
+SEARCHES = {
+    "narrow": {"narrow": True},
+    "floats": {},
+    "codes": {"uses_codes": True},
+    "kept codes": {"keeps_codes": True},
+}
+
+
+@pytest.fixture(params=SEARCHES)
+def any_search(request, monkeypatch):
+    """Run each search on every shape, and not only on those that it suits."""
+
+    def plan_search(centres, bounded_rows):
+        k, n_rows = len(centres), bounded_rows.n_rows if bounded_rows else 0
+        options = SEARCHES[request.param] | ({} if n_rows else {"keeps_codes": False})
+        group_size = 16 * -(-k // 16) if request.param == "narrow" else 16
+        order = np.arange(k, dtype=np.int32)
+        return SearchPlan(order, group_size, -(-k // group_size), 64, n_rows, **options)
+
+    monkeypatch.setattr(dense, "plan_search", plan_search)
+
+
+@pytest.mark.parametrize("n_columns", [1, 4, 8, 15, 16, 17, 31, 32, 33, 47, 65, 130])
+@pytest.mark.parametrize("form", ["f4", "f8", "u1", "fortran"])
+def test_every_search_on_every_width(compiled, any_search, n_columns, form):
+    X = np.abs(blobs(333, n_columns, 12) * 20)
+    X = np.asfortranarray(X) if form == "fortran" else X.astype(form)
+    assert_same_steps(X, n_clusters=21, init=X[:21], tol=0, max_iter=12)
+
+
+def test_clusters_too_tight_for_codes(compiled, any_search):
+    X = blobs(600, 40, 9) * 1e-3 + np.arange(600)[:, None] % 3 * 10
+    assert_same_steps(X, n_clusters=20, init=X[:20], tol=0, max_iter=12)
+
+
+def test_centres_that_leave_the_frame(compiled, any_search):
+    X, random = blobs(300, 30, 9), np.random.default_rng(0)
+    rows, labels = DenseRows(X), np.zeros(300, np.int32)
+    codebook = dense.DenseCodebook(X[:18], rows)
+    for scale in [1] * 8 + [1e9, 1, 1, 1e-9, 1e30, 1, 1]:
+        codebook.move_to(centres := X[random.permutation(300)[:18]] * scale)
+        codebook.assign(rows, labels)
+        assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
+
+
+@pytest.mark.parametrize("n_columns", [24, 1000, 2**14 - 1])
+def test_codes_of_spikes_and_of_constant_rows(backend, any_search, n_columns):
+    """The first have the largest codes, and the second the largest roundings."""
+    random = np.random.default_rng(0)
+    shapes = np.r_[np.eye(2, n_columns), np.ones((1, n_columns)) / n_columns**0.5]
+    centres = np.r_[shapes, -shapes].repeat(2, axis=0) * np.tile([[1], [1.001]], (6, 1))
+    X = np.r_[shapes, -shapes].repeat(4, axis=0) * random.uniform(1, 1.001, (24, 1))
+    expected = squared_distances(X, centres).argmin(axis=1)
+    assert_array_equal(with_centres(centres).predict(X), expected)
+
+
 @st.composite
 def hard_problems(draw):
     """Lattices, which are full of ties and duplicates, at any scale and offset, with outliers."""
@@ -86,7 +142,8 @@ def hard_problems(draw):
 
 
 @given(problem=hard_problems(), metric=st.sampled_from(["euclidean", "euclidean", "cosine"]))
-def test_hard_dense_problems_match_the_twin(compiled, problem, metric):
+@settings(max_examples=40)
+def test_hard_dense_problems_match_the_twin(compiled, any_search, problem, metric):
     X, k, weights = problem
     model = assert_same_steps(
         X, weights, n_clusters=k, init="random", n_init=1, refine=False, tol=0, metric=metric
@@ -95,6 +152,20 @@ def test_hard_dense_problems_match_the_twin(compiled, problem, metric):
         squares = squared_distances(X, model.cluster_centers_)
         assert_array_equal(model.labels_, squares.argmin(axis=1))
         assert_array_equal(model.nearest(X, k)[0], squares.argsort(axis=1, kind="stable"))
+
+
+@given(problem=hard_problems(), step=st.sampled_from([1e-9, 1e-4, 0.1]))
+@settings(max_examples=30)
+def test_bounds_and_codes_hold_as_centres_wander(compiled, any_search, problem, step):
+    (X, k, _), random = problem, np.random.default_rng(0)
+    rows, labels = DenseRows(X), np.zeros(len(X), np.int32)
+    codebook = dense.DenseCodebook(centres := X[:k].astype(float), rows)
+    # Long moves come first, so that the search starts keeping codes.
+    for share in [1] * 6 + [step] * 6:
+        centres = centres + share * (X[random.integers(len(X), size=k)] - centres)
+        codebook.move_to(centres)
+        codebook.assign(rows, labels)
+        assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
 
 
 @given(problem=hard_problems(), metric=st.sampled_from(["euclidean", "cosine"]))
@@ -117,7 +188,7 @@ def test_whole_fits_agree_across_backends(compiled, n_columns, form, metric):
 
 
 @pytest.mark.parametrize("n_columns", [2, 30])
-def test_rows_and_centres_of_wildly_different_size(backend, n_columns):
+def test_rows_and_centres_of_wildly_different_size(backend, any_search, n_columns):
     random = np.random.default_rng(0)
     for _ in range(30):
         centres = random.normal(size=(20, n_columns)) * 10.0 ** random.choice(
@@ -129,7 +200,7 @@ def test_rows_and_centres_of_wildly_different_size(backend, n_columns):
 
 
 @pytest.mark.parametrize("n_columns", [3, 24, 100, 2000])
-def test_rows_a_hair_from_the_boundary(backend, n_columns):
+def test_rows_a_hair_from_the_boundary(backend, any_search, n_columns):
     random = np.random.default_rng(0)
     centres = random.random((20, n_columns))
     first, second = centres[random.integers(20, size=(2, 200))]
@@ -170,11 +241,15 @@ def test_matches_scikit_learn_seed_for_seed(backend, form, options):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("n_trials", [None, 1, 12])
-def test_seeding_matches_scikit_learn(backend, tiny_blocks, form, n_trials):
+@pytest.mark.parametrize("short_round", [0, 10**9], ids=["in passes", "in the kernel"])
+def test_seeding_matches_scikit_learn(
+    backend, tiny_blocks, monkeypatch, short_round, form, n_trials
+):
+    monkeypatch.setattr(seeding, "_SHORT_ROUND", short_round)
     X, weights = blobs(555, 70, 30), np.arange(555) % 3 / 2
     options = {"random_state": 1, "n_local_trials": n_trials, "sample_weight": weights}
-    expected = sklearn.cluster.kmeans_plusplus(X, 20, **options)
-    for found, wanted in zip(kmeans_plusplus(form(X), 20, **options), expected, strict=True):
+    expected = sklearn.cluster.kmeans_plusplus(X, 40, **options)
+    for found, wanted in zip(kmeans_plusplus(form(X), 40, **options), expected, strict=True):
         assert_array_equal(found, wanted)
 
 

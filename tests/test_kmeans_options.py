@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize
 from support import blobs, column, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans
+from tallymeans.cluster import refinement
 from tallymeans.cluster.partition import Partition
 
 dense_and_csr = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -71,6 +72,14 @@ def test_refinement_keeps_only_improvements():
         gains.append([1 - auto.inertia_ / plain.inertia_, 1 - full.inertia_ / plain.inertia_])
     assert np.min(gains) >= 0
     assert 0.01 < np.mean(gains, axis=0)[0] < np.mean(gains, axis=0)[1]
+
+
+def test_plain_gains_are_followed_when_patience_is_spent(monkeypatch):
+    impatient = refinement.auto_effort(1)._replace(patience=0)
+    monkeypatch.setattr(refinement, "auto_effort", lambda n_rows: impatient)
+    rows = column([10 * group + step for group in range(12) for step in (0, 1)])
+    for seed in range(10):
+        assert KMeans(12, init="random", n_init=1, random_state=seed).fit(rows).inertia_ == 6
 
 
 def test_a_given_start_is_refined_only_on_request():

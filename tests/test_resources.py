@@ -17,11 +17,10 @@ from support import BAYES, blobs, counts
 
 import tallymeans
 from tallymeans import KMeans, MiniBatchKMeans, MultinomialNB
-from tallymeans._base import matrices
+from tallymeans._base import frames
 from tallymeans._engine import rows as engine_rows
 from tallymeans._engine.rows import DenseRows
 from tallymeans._engine.threads import run_all
-from tallymeans.cluster import kmeans
 
 MB = 10**6
 MODELS = [
@@ -68,12 +67,46 @@ def test_any_thread_count_gives_the_same_bits(backend, tiny_blocks, model, form)
 )
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_converting_by_blocks_changes_nothing(monkeypatch, model, form):
-    monkeypatch.setattr(matrices, "_KEPT_CELLS", 0)
-    monkeypatch.setattr(kmeans, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(frames, "FEW_CELLS", 0)
+    monkeypatch.setattr(engine_rows, "FEW_CELLS", 0)
     monkeypatch.setattr(engine_rows, "_CONVERTED_BLOCK_CELLS", 1000)
     X, y = counts(1500, 5, 3)
     expected = outputs(model.fit(X, y), X)
     assert_allclose(outputs(model.fit(form(X), y), form(X)), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("n_columns", [3, 7, 9, 40, 150])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *MODELS,
+        KMeans(3, metric="cosine", random_state=0),
+        KMeans(16, random_state=0),
+        MultinomialNB(alpha="auto"),
+    ],
+    ids=repr,
+)
+def test_separate_columns_are_read_in_place(backend, monkeypatch, tiny_blocks, model, n_columns):
+    monkeypatch.setattr(frames, "FEW_CELLS", 0)
+    X, y = counts(203, n_columns, 3)
+    dtypes, spaced = ["u1", "f8", "i8", "f4", "f2", "i2"], X.repeat(2, axis=0)
+    columns = {j: spaced[:, j].astype(dtypes[j % 6])[::2] for j in range(n_columns)}
+    columns[1] = X[:, 1].copy()
+    frame = pd.DataFrame(columns, copy=False)
+    assert isinstance(frames.frame_rows(frame), engine_rows.ColumnRows)
+    expected = outputs(model.fit(X, y), X)
+    assert_array_equal(outputs(model.fit(frame, y), frame), expected)
+    frame.iloc[150, 1] = np.inf
+    with pytest.raises(ValueError, match="row 150, column 1"):
+        model.predict(frame)
+
+
+@pytest.mark.parametrize(("max_iter", "share"), [(3, 0.1), (30, 0.6)])
+def test_only_a_long_fit_keeps_codes_and_they_are_smaller_than_the_rows(compiled, max_iter, share):
+    X = np.random.default_rng(0).random((30_000, 400), "f4")
+    model = KMeans(20, init=X[:20], max_iter=max_iter, tol=0)
+    with tallymeans.config_context(n_threads=2):
+        assert memory_growth(lambda: model.fit(X)) < share * X.nbytes
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", ">f4"])

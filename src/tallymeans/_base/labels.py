@@ -9,8 +9,8 @@ from sklearn.utils import column_or_1d
 
 from tallymeans._base.cells import is_missing
 from tallymeans._base.matrices import refuse_dask
-from tallymeans._engine.blocks import cut
 from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Array, Floats, Labels
 
 _ROWS_AT_A_TIME = 2**16

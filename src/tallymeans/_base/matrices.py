@@ -1,7 +1,5 @@
 """Turning arrays, sparse matrices and data frames into rows that kernels can read."""
 
-import functools
-import math
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,14 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from tallymeans._base.frames import frame_rows, is_dense_frame
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import ConvertedRows, DenseRows, Rows, SparseRows, is_readable
-from tallymeans._kernels.arguments import Array, Sparse
+from tallymeans._engine.rows import DenseRows, Rows, SparseRows, converted, is_readable
+from tallymeans._kernels.arguments import Sparse
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
-#: Converted input of at most this many cells is kept, so that later passes need not convert it.
-_KEPT_CELLS = 2**20
 
 
 def is_plain_array(X: Any) -> bool:
@@ -53,8 +50,8 @@ def as_rows(X: Any, owner: str) -> Rows:
     if isinstance(X, Rows):
         return X
     refuse_dask(X, "X")
-    if nw.dependencies.is_into_dataframe(X) and min(X.shape) > 0 and not _is_sparse_frame(X):
-        return _frame_rows(X)
+    if is_dense_frame(X):
+        return frame_rows(X)
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError(f"{owner} needs the rows of the lazy frame: call X.collect() first.")
     checked = check_array(
@@ -66,16 +63,10 @@ def as_rows(X: Any, owner: str) -> Rows:
         raise TypeError(f"X must hold real numbers, but its dtype is {checked.dtype}.")
     dtype = np.dtype(np.float32 if checked.dtype.char == "f" else np.float64)
     if np.ma.is_masked(X):
-        return _converted(lambda rows: X[rows].astype(dtype).filled(np.nan), X.shape, dtype)
+        return converted(lambda rows: X[rows].astype(dtype).filled(np.nan), X.shape, dtype)
     if is_readable(checked):
         return DenseRows(checked)
-    return _converted(lambda rows: checked[rows].astype(dtype), checked.shape, dtype)
-
-
-def _converted(convert: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Rows:
-    if shape[0] * shape[1] <= _KEPT_CELLS:
-        return DenseRows(convert(slice(None)))
-    return ConvertedRows(convert, shape, dtype)
+    return converted(lambda rows: checked[rows].astype(dtype), checked.shape, dtype)
 
 
 def _sparse_rows(X: Any) -> SparseRows:
@@ -107,84 +98,3 @@ def _sparse_rows(X: Any) -> SparseRows:
         summed.sum_duplicates()
         return _sparse_rows(summed)
     return rows
-
-
-def _is_sparse_frame(X: Any) -> bool:
-    return nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
-
-
-def _frame_rows(X: Any) -> Rows:
-    is_pandas = nw.dependencies.is_pandas_dataframe(X)
-    frame = X if is_pandas else nw.from_native(X, eager_only=True)
-    if is_pandas:
-        kinds = {dtype: dtype.kind for dtype in set(frame.dtypes)}
-        dtypes = list(frame.dtypes)
-    else:
-        dtypes = frame.schema.dtypes()
-        kinds = {dtype: _kind_of(dtype) for dtype in set(dtypes)}
-    for name, column_dtype in zip(frame.columns, dtypes, strict=True):
-        if kinds[column_dtype] not in "biufO":
-            raise TypeError(f"X must hold real numbers, but column {name!r} is {column_dtype}.")
-    all_single = all(str(dtype).lower() == "float32" for dtype in kinds)
-    dtype = np.dtype(np.float32 if all_single else np.float64)
-
-    def convert(rows: Any) -> Array:
-        part = frame.iloc[rows] if is_pandas else frame[rows]
-        try:
-            return _to_floats(part, is_pandas, dtype)
-        except (TypeError, ValueError):
-            for position, name in enumerate(frame.columns):
-                column = part.iloc[:, [position]] if is_pandas else part.select(name)
-                try:
-                    _to_floats(column, is_pandas, dtype)
-                except (TypeError, ValueError) as error:
-                    raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
-            raise
-
-    if len(kinds) == 1:
-        head = frame.iloc[:2] if is_pandas else frame[:2]
-        if np.may_share_memory(sample := head.to_numpy(), head.to_numpy()) and is_readable(sample):
-            return DenseRows(frame.to_numpy())
-    # Slicing a frame costs far more than slicing its columns' arrays.
-    if math.prod(frame.shape) > _KEPT_CELLS and (columns := _column_views(frame, is_pandas)):
-        return ConvertedRows(functools.partial(_side_by_side, columns, dtype), frame.shape, dtype)
-    return _converted(convert, frame.shape, dtype)
-
-
-def _column_views(frame: Any, is_pandas: bool) -> list[Array] | None:
-    """Every column as an array of numbers, if none has to be copied for that."""
-    views = []
-    for column in (series for _, series in frame.items()) if is_pandas else frame.iter_columns():
-        if is_pandas:
-            is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-        else:
-            is_plain = (
-                column.dtype.is_integer() or column.dtype.is_float()
-            ) and not column.null_count()
-            is_plain = is_plain and getattr(column.to_native(), "n_chunks", int)() == 1
-        if not is_plain:
-            return None
-        views.append(column.to_numpy())
-    return views
-
-
-def _side_by_side(columns: list[Array], dtype: np.dtype[Any], rows: Any) -> Array:
-    joined = np.concatenate([column[rows] for column in columns], dtype=dtype)
-    return joined.reshape(len(columns), -1).T
-
-
-def _kind_of(dtype: Any) -> str:
-    """The letter that NumPy would have for a narwhals dtype, as far as it matters here."""
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return "f"
-    return "O" if dtype in (nw.Object, nw.Unknown) else "U"
-
-
-def _to_floats(part: Any, is_pandas: bool, dtype: np.dtype[Any]) -> Array:
-    if not is_pandas:
-        return np.require(part.to_numpy(), dtype, ["A"])
-    try:
-        return np.require(part.to_numpy(dtype), dtype, ["A"])
-    except (TypeError, ValueError):
-        # pd.NA has no float value of its own.
-        return part.to_numpy(object, na_value=np.nan).astype(dtype)

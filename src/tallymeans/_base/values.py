@@ -5,8 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from tallymeans._engine.blocks import cut
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import Rows, cut
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans._kernels.python.reading import cells
 
@@ -33,7 +32,7 @@ def require(valid: bool) -> None:
 def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
     """Raise ValueError for a cell that breaks a rule, or else for the largest."""
     largest = (0.0, 0, 0)
-    for span in cut(range(rows.n_rows), max(1, int(2**17 / (1 + rows.cells_per_row)))):
+    for span in cut(range(rows.n_rows), rows.holding(2**17)):
         in_row, column, values = cells(rows.scaled(None).block(span))
         for rule in rules:
             for cell in np.flatnonzero(rule.is_broken(values))[:1]:

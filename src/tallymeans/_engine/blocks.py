@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tallymeans._engine.config import is_compiled, thread_count
-from tallymeans._engine.rows import ConvertedRows, Rows, SparseRows
+from tallymeans._engine.rows import ConvertedRows, Rows, SparseRows, cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Block, Floats, Labelled, Labels
 
@@ -27,8 +27,8 @@ def task_count(cost: float) -> int:
     return min(_MOST_TASKS, 2 ** int(math.log2(max(1, cost / _SHORTEST_TASK))))
 
 
-def cut(span: range, size: int) -> list[slice]:
-    return [slice(start, min(start + size, span.stop)) for start in span[::size]]
+def _is_one_task(rows: Rows, cost: float) -> bool:
+    return rows.n_rows <= min(_SHORTEST_TASK / cost, rows.block_limit)
 
 
 def _longest_block(rows: Rows, cost: float) -> int:
@@ -45,7 +45,7 @@ def map_blocks(
     unit: int = CHUNK_ROWS,
 ) -> list[Result]:
     """Apply `task` to each block and its span. Blocks start at multiples of `unit`."""
-    if rows.n_rows <= max(unit, min(_SHORTEST_TASK / cost, rows.block_limit, most_rows)):
+    if rows.n_rows <= unit or (rows.n_rows <= most_rows and _is_one_task(rows, cost)):
         whole = slice(0, rows.n_rows)
         return [task(rows.block(whole), whole)]
     longest = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
@@ -109,7 +109,7 @@ class LabelledRows:
         """
         rows = self.rows
         stripes = stripes or [slice(0, rows.n_rows)]
-        if len(stripes) == 1 and rows.n_rows <= min(_SHORTEST_TASK / cost, rows.block_limit):
+        if len(stripes) == 1 and _is_one_task(rows, cost):
             everything = Labelled(self.labels, self.weights, range(self.n_labels))
             return add(0, rows.block(stripes[0]), everything, stripes[0])
         n_shares = 1

@@ -7,11 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from tallymeans._engine.config import kernels
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Sparse
+from tallymeans._kernels.arguments import Array, Block, Columns, Dense, Floats, Sparse
+
+#: Input that needs converting is converted once, and kept, if it has no more cells than this.
+FEW_CELLS = 2**20
 
 _CONVERTED_BLOCK_CELLS = 2**19
 _COPIED_BYTES = 2**20  # by one thread at a time
+
+
+def cut(span: range, size: int) -> list[slice]:
+    return [slice(start, min(start + size, span.stop)) for start in span[::size]]
 
 
 def is_readable(array: Array) -> bool:
@@ -39,6 +47,10 @@ class Rows(ABC):
     def cells_per_row(self) -> float:
         return self.n_columns
 
+    def holding(self, n_cells: float) -> int:
+        """How many rows, at least one, hold about this many cells."""
+        return max(1, int(n_cells / (1 + self.cells_per_row)))
+
     @abstractmethod
     def block(self, span: slice) -> Block:
         """Consecutive rows, for a kernel."""
@@ -47,9 +59,12 @@ class Rows(ABC):
     def take(self, positions: Array) -> "Rows":
         """A copy of a few rows."""
 
-    @abstractmethod
     def to_array(self) -> Floats:
         """The values as a dense float64 array: for a few rows only."""
+        return self.take(np.arange(self.n_rows)).to_array()
+
+    def for_many_passes(self) -> "Rows":
+        return self
 
     def scaled(self, factors: Floats | None) -> Self:
         rows = copy.copy(self)
@@ -78,12 +93,30 @@ class DenseRows(Rows):
         if len(positions) <= 2 * n_rows or not values.flags.c_contiguous:
             return DenseRows(values[positions], factors)
         out = np.empty((len(positions), self.n_columns), self.dtype)
-        spans = [slice(start, start + n_rows) for start in range(0, len(positions), n_rows)]
+        spans = cut(range(len(positions)), n_rows)
         run_all(lambda span: values.take(positions[span], 0, out[span], "clip"), spans)
         return DenseRows(out, factors)
 
     def to_array(self) -> Floats:
         return self._times_factors(self.values.astype(np.float64, order="C"))
+
+
+class ColumnRows(Rows):
+    """A frame's rows, read in place from its columns."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns, self.dtype = columns, columns.dtype
+        self.n_rows, self.n_columns = columns.shape
+
+    def block(self, span: slice) -> Dense:
+        return Dense(self._columns[span], self._factors_of(span))
+
+    def take(self, positions: Array) -> DenseRows:
+        whole, chosen = Dense(self._columns), np.ascontiguousarray(positions, np.int64)
+        out = np.empty((len(chosen), self.n_columns))
+        spans = cut(range(len(chosen)), max(64, self.holding(_COPIED_BYTES / 8)))
+        run_all(lambda span: kernels.gather.take_rows(whole, chosen[span], out[span]), spans)
+        return DenseRows(out.astype(self.dtype, copy=False), self._factors_of(positions))
 
 
 class ConvertedRows(Rows):
@@ -102,8 +135,17 @@ class ConvertedRows(Rows):
     def take(self, positions: Array) -> DenseRows:
         return DenseRows(self._convert(positions), self._factors_of(positions))
 
-    def to_array(self) -> Floats:
-        return self.take(np.arange(self.n_rows)).to_array()
+    def for_many_passes(self) -> Rows:
+        """Many passes repay keeping more cells than one does."""
+        if self.n_rows * self.n_columns > 4 * FEW_CELLS:
+            return self
+        return DenseRows(self._convert(slice(None)), self.factors)
+
+
+def converted(convert: Callable[[Any], Array], shape: tuple[int, ...], dtype: Any) -> Rows:
+    if shape[0] * shape[1] <= FEW_CELLS:
+        return DenseRows(convert(slice(None)))
+    return ConvertedRows(convert, shape, dtype)
 
 
 class SparseRows(Rows):
@@ -131,13 +173,13 @@ class SparseRows(Rows):
 
     def take(self, positions: Array) -> "SparseRows":
         values, indices, indptr, n_columns, longest_row, _ = self._whole
-        lengths = indptr[positions + 1] - indptr[positions]
-        starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        cells = np.repeat(indptr[positions] - starts[:-1], lengths) + np.arange(starts[-1])
+        firsts = indptr[positions].astype(np.int64)
+        starts = np.concatenate([[0], np.cumsum(indptr[positions + 1] - firsts)])
+        new_values, new_indices = (np.empty(starts[-1], old.dtype) for old in (values, indices))
+        kernels.gather.take_runs(values, firsts, starts, new_values)
+        kernels.gather.take_runs(indices, firsts, starts, new_indices)
         factors = self._factors_of(positions)
-        return SparseRows(
-            Sparse(values[cells], indices[cells], starts, n_columns, longest_row, factors)
-        )
+        return SparseRows(Sparse(new_values, new_indices, starts, n_columns, longest_row, factors))
 
     def to_array(self) -> Floats:
         values, indices, indptr, *_ = self._whole

@@ -3,6 +3,7 @@
 Tables of scores are C-contiguous float64, shaped (n_columns, n_outputs), and labels are int32.
 """
 
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,6 +17,8 @@ Positions: TypeAlias = NDArray[np.int64]
 
 #: Rows whose seeding errors are summed together.
 CHUNK_ROWS = 64
+#: Seeding's trials this close are tied, and the first wins, whatever a backend's rounding.
+TRIAL_TIE = 1e-12
 #: Rows that a sketch keeps side by side.
 SKETCH_ROWS = 32
 #: Centres that the dense search scores side by side. Groups are whole panels.
@@ -26,10 +29,32 @@ CANCELLATION_LIMIT = 2.0**-50
 MOST_TRAFFIC = 1e4
 
 
+@dataclass(frozen=True)
+class Columns:
+    """Some rows of a frame whose columns are separate arrays, of any real dtypes."""
+
+    arrays: tuple[Array, ...]
+    rows: range
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.arrays)
+
+    def __getitem__(self, chosen: slice | Array) -> Any:
+        """As for an array: consecutive rows are a view, and listed ones a copy."""
+        if isinstance(chosen, slice):
+            return Columns(self.arrays, self.rows[chosen], self.dtype)
+        return np.array([array[self.rows.start + chosen] for array in self.arrays], self.dtype).T
+
+    def astype(self, dtype: Any) -> Array:
+        return self[np.arange(len(self.rows))].astype(dtype)
+
+
 class Dense(NamedTuple):
     """Rows of any strides, each to be multiplied by its factor if there are any."""
 
-    values: Array
+    values: Array | Columns
     factors: Floats | None = None
 
 
@@ -91,8 +116,9 @@ class SearchPlan(NamedTuple):
     """How the dense search is laid out. It changes the time taken, never a label.
 
     `order` lists the centres so that each `group_size` of them share a lower bound. A `narrow`
-    search has one group, in order. A wide one may filter in 16-bit codes, and keep the rows' codes
-    from pass to pass. Bounds are kept for `n_bounded_rows`, in runs of `run_rows`.
+    search has one group, in order. A wide one may filter in 16-bit codes from the start, and
+    may keep the rows' codes once the fit has proved long. Bounds are kept for `n_bounded_rows`,
+    in runs of `run_rows`.
     """
 
     order: Labels

@@ -36,14 +36,15 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
         rows = self._read(X)
-        log_prior, best = self._log_prior(), np.empty(rows.n_rows, np.int32)
-        self._score(
-            rows,
-            log_prior,
-            None,
-            lambda scores, span: kernels.decide.best_classes(scores, log_prior, best[span]),
-        )
-        return self.classes_[best]
+        log_prior, classes = self._log_prior(), np.asarray(self.classes_)
+        predicted = np.empty(rows.n_rows, classes.dtype)
+
+        def decide(scores: Floats, span: slice) -> None:
+            kernels.decide.best_classes(scores, log_prior, best := np.empty(len(scores), np.int32))
+            classes.take(best, 0, predicted[span], "clip")
+
+        self._score(rows, log_prior, None, decide)
+        return predicted
 
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probability of each class. A row impossible in all gets the priors."""

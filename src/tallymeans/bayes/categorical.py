@@ -59,7 +59,7 @@ class CategoryTally:
         is_sparse = isinstance(labelled.rows, SparseRows)
 
         def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
-            kernels.count.add_categories(block, owned, starts, *tables)
+            kernels.count_codes.add_categories(block, owned, starts, *tables)
 
         parts = labelled.tally(
             lambda: (np.zeros(k), np.zeros((k, starts[-1])), np.zeros((k, d))),
@@ -128,7 +128,7 @@ class CategoryTally:
 
 def _highest_codes(labelled: LabelledRows) -> Floats:
     def add(highest: Floats, block: Block, owned: Labelled) -> None:
-        require(kernels.count.raise_highest_codes(block, owned.weights, highest))
+        require(kernels.count_codes.raise_highest_codes(block, owned.weights, highest))
 
     # Told that there is one label, the driver cuts by rows alone.
     rows = LabelledRows(labelled.rows, labelled.labels, 1, labelled.weights)

@@ -14,8 +14,7 @@ from tallymeans._base.labels import read_labels
 from tallymeans._base.parameters import check_whole, refuse
 from tallymeans._base.progress import Task
 from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import cut
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.mixed.estimator import MixedNB
@@ -117,9 +116,7 @@ class ClusteredNB(ClassifierMixin, Estimator):
         if len(counted) == len(members):
             found = clusters.labels_
         else:
-            spans = cut(
-                range(len(members)), max(1, int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row)))
-            )
+            spans = cut(range(len(members)), rows.holding(_CELLS_AT_A_TIME))
             pieces = (_filled(rows.take(members[span]), typical) for span in spans)
             found = np.concatenate([clusters.predict(piece) for piece in pieces])
         has_weight = np.bincount(found, None if weights is None else weights[members]) > 0
@@ -128,10 +125,8 @@ class ClusteredNB(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
         rows = self._read(X)
-        best = np.empty(rows.n_rows, np.int32)
-        self._score(
-            rows, lambda logs, span: np.put(best[span], range(len(logs)), logs.argmax(axis=1))
-        )
+        best = np.empty(rows.n_rows, np.intp)
+        self._score(rows, lambda logs, span: logs.argmax(axis=1, out=best[span]))
         return self.classes_[best]
 
     def predict_log_proba(self, X: Any) -> Floats:

@@ -29,7 +29,7 @@ class DiscreteNB(NaiveBayes[TallyType]):
         check_flag("fit_prior", self.fit_prior)
         is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
         if not is_auto:
-            check_smoothing("alpha", self.alpha, n_columns)
+            check_smoothing("alpha", self.alpha, n_columns, also=("auto",))
         if self.class_prior is not None:
             read_priors("class_prior", self.class_prior, n_classes)
         if not (is_auto or self.force_alpha) and np.min(self.alpha) < LEAST_ALPHA:
@@ -94,10 +94,10 @@ def spread_smoothing(value: Any, n_columns: int, least: float = LEAST_ALPHA) -> 
     return np.broadcast_to(np.maximum(as_floats("alpha", value), least), n_columns)
 
 
-def check_smoothing(name: str, value: Any, n_columns: int) -> None:
+def check_smoothing(name: str, value: Any, n_columns: int, also: tuple[str, ...] = ()) -> None:
     """One pseudo-count, or one a column."""
     if np.ndim(value) == 0:
-        check_number(name, value, also=("auto",) * (name == "alpha"))
+        check_number(name, value, also=also)
         return
     values = as_floats(name, value)
     if values.shape != (n_columns,):

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._base.names import cell_text, table_text
-from tallymeans._engine.blocks import cut
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans._kernels.python.reading import cells
 from tallymeans.bayes.likelihood import Likelihood
@@ -138,8 +137,7 @@ def _evidence(factor: Factor, pairs: Array, is_void: Array, temperatures: Floats
     rows = factor.rows
 
     def pieces() -> Iterator[Floats]:
-        size = max(1, int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row)))
-        for span in cut(range(rows.n_rows), size):
+        for span in cut(range(rows.n_rows), rows.holding(_CELLS_AT_A_TIME)):
             in_row, columns, values = cells(rows.block(span))
             in_row = in_row + span.start
             terms = (

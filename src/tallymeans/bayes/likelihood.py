@@ -8,8 +8,8 @@ import numpy as np
 
 from tallymeans._base.parameters import as_floats
 from tallymeans._base.values import require
-from tallymeans._engine.blocks import cut, map_blocks
-from tallymeans._engine.rows import Rows, SparseRows, packed
+from tallymeans._engine.blocks import map_blocks
+from tallymeans._engine.rows import Rows, SparseRows, cut, packed
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Zeros
 

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.optimize import minimize
 
-from tallymeans._engine.blocks import LabelledRows, cut
+from tallymeans._engine.blocks import LabelledRows
+from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans.bayes.left_out.cells import less, units_of
 

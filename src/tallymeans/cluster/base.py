@@ -1,14 +1,13 @@
-"""What `KMeans` and `MiniBatchKMeans` share: their start, and everything after the fit."""
+"""What `KMeans` and `MiniBatchKMeans` share: checks, and everything after the fit."""
 
 import warnings
 from typing import Any
 
 import numpy as np
-from numpy.random import RandomState
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 
 from tallymeans._base.estimator import Estimator, check_table_size
 from tallymeans._base.matrices import as_rows
@@ -19,11 +18,11 @@ from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import Array, Floats, Labels
-from tallymeans.cluster.codebook import Codebook, styled, weighted_sum
+from tallymeans.cluster.codebook import Codebook, weighted_sum
 from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
 from tallymeans.cluster.partition import Points
-from tallymeans.cluster.seeding import check_enough_rows, plusplus_rows, random_rows
+from tallymeans.cluster.seeding import check_enough_rows
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -56,58 +55,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             f"{self.n_clusters:,} clusters by {rows.n_columns:,} columns",
             "Use fewer of either.",
         )
-
-    def _count_starts(self, when_unguided: int) -> int:
-        if isinstance(self.init, str) or callable(self.init):
-            guided = isinstance(self.init, str) and self.init == "k-means++"
-            return (1 if guided else when_unguided) if self.n_init == "auto" else int(self.n_init)
-        if self.n_init not in ("auto", 1):
-            warnings.warn(
-                "Explicit initial center position passed: performing only one init "
-                f"instead of n_init={self.n_init}.",
-                RuntimeWarning,
-                stacklevel=4,
-            )
-        return 1
-
-    def _start(self, X: Any, points: Points, random: RandomState) -> Floats:
-        """One set of starting centres."""
-        rows, weights, style = points
-        k = int(self.n_clusters)
-        if not isinstance(self.init, str):
-            given = self.init
-            if callable(given):
-                matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
-                given = given(matrix, k, random_state=random)
-            return self._checked_start(given, points)
-        if weights is not None and not weights.any():
-            # No row has a direction, so any will do.
-            return np.eye(1, rows.n_columns).repeat(k, axis=0)
-        if self.init == "random":
-            chosen = random_rows(rows.n_rows, weights, k, random)
-        else:
-            chosen = plusplus_rows(rows, weights, k, random)
-        return styled(rows.take(chosen).to_array(), style)
-
-    def _checked_start(self, given: Any, points: Points) -> Floats:
-        centres = as_floats("init", given.toarray() if sparse.issparse(given) else given)
-        if centres.ndim != 2 or len(centres) != self.n_clusters:
-            raise ValueError(
-                f"The shape of the initial centers {centres.shape} does not match "
-                f"the number of clusters {self.n_clusters}."
-            )
-        if centres.shape[1] != points.rows.n_columns:
-            raise ValueError(
-                f"The shape of the initial centers {centres.shape} does not match "
-                f"the number of features of the data {points.rows.n_columns}."
-            )
-        if points.style.unit:
-            centres = centres / np.abs(centres).max(axis=1, keepdims=True)
-        centres = styled(centres.copy(), points.style)
-        if len(bad := np.flatnonzero(~np.isfinite(centres).all(axis=1))):
-            zero = "is all zeros, or " if points.style.unit else ""
-            raise ValueError(f"Initial centre {bad[0]} {zero}contains NaN or infinity.")
-        return centres
 
     def _label_attributes(
         self, points: Points, weights: Floats | None, labels: Labels, squares: Floats

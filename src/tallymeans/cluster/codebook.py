@@ -64,8 +64,8 @@ class Codebook(ABC):
         """
 
     @abstractmethod
-    def as_rows(self) -> Rows:
-        """The centres, as rows that can be measured against them."""
+    def as_rows(self, chosen: Positions) -> Rows:
+        """Some centres, as rows that can be measured against them."""
 
     @abstractmethod
     def measure_all(self, block: Block, out: Floats, deciding: bool) -> bool: ...
@@ -82,7 +82,7 @@ class Codebook(ABC):
     def cell_cost(self, n_centres: int) -> float:
         """Nanoseconds for one cell to meet this many centres."""
 
-    def _cost(self, rows: Rows, n_centres: int) -> float:
+    def row_cost(self, rows: Rows, n_centres: int) -> float:
         return 2 + n_centres / 4 + rows.cells_per_row * self.cell_cost(n_centres)
 
     def own_distances(self, rows: Rows, labels: Labels) -> Floats:
@@ -90,7 +90,7 @@ class Codebook(ABC):
         map_blocks(
             rows,
             lambda block, span: self.measure_own(block, labels[span], squares[span]),
-            self._cost(rows, 1),
+            self.row_cost(rows, 1),
         )
         return squares
 
@@ -105,7 +105,7 @@ class Codebook(ABC):
             use(squares, span)
 
         most_rows = _DISTANCES_AT_A_TIME // self.n_centres
-        map_blocks(rows, task, self._cost(rows, self.n_centres), most_rows=most_rows, unit=32)
+        map_blocks(rows, task, self.row_cost(rows, self.n_centres), most_rows=most_rows, unit=32)
 
     def nearest(self, rows: Rows, n: int) -> tuple[Labels, Floats]:
         indices, smallest = np.empty((rows.n_rows, n), np.int32), np.empty((rows.n_rows, n))
@@ -124,7 +124,7 @@ class Codebook(ABC):
         def measure(block: Block, span: slice, weights: Floats | None, errors: Floats) -> None:
             self.measure_trials(block, weights, closest[span], errors)
 
-        cost = self._cost(rows, self.n_centres)
+        cost = self.row_cost(rows, self.n_centres)
         return errors_by_chunk(rows, weights, self.n_centres - 1, measure, cost)
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._engine.blocks import LabelledRows, cut, map_blocks
+from tallymeans._engine.blocks import LabelledRows, map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import ConvertedRows, DenseRows, Rows, packed
+from tallymeans._engine.rows import ConvertedRows, DenseRows, Rows, cut, packed
 from tallymeans._kernels.arguments import (
     CentreStyle,
     ClusterSums,
@@ -72,8 +72,8 @@ class DenseCodebook(Codebook):
         self.move_to(new)
         return reports[0], sums.ledger[:, 1]
 
-    def as_rows(self) -> Rows:
-        return DenseRows(self._centres)
+    def as_rows(self, chosen: Positions) -> Rows:
+        return DenseRows(self._centres[chosen])
 
     def _by_column(self) -> Floats:
         if self._table is None:
@@ -140,9 +140,10 @@ class DensePartition(Partition):
         )
 
     def _recentre(self) -> Step:
-        if self._reports[0].any():
+        step = Step.of(self._sums.ledger[:, 0].copy(), self._reports[0], self._reports[1])
+        if step.shift:
             self.codebook.move_to(self._means)
-        return Step(self._sums.ledger[:, 0].copy(), self._reports[0], self._reports[1])
+        return step
 
 
 def _blank_sums(k: int, d: int) -> ClusterSums:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from tallymeans._base.values import NO_INFINITY, NO_NAN, require
-from tallymeans._engine.blocks import cut
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, CentreStyle, Floats
 from tallymeans._kernels.python.reading import cells
 from tallymeans.cluster.codebook import Codebook
@@ -68,7 +67,7 @@ def _inverse_norms(rows: Rows) -> Floats:
     squares = blank_codebook(rows, 1).own_distances(rows, np.zeros(rows.n_rows, np.int32))
     unsafe = np.flatnonzero(~((squares > _SAFE_SQUARES[0]) & (squares < _SAFE_SQUARES[1])))
     norms = np.sqrt(squares, out=squares)
-    for part in cut(range(len(unsafe)), max(1, int(2**16 / (1 + rows.cells_per_row)))):
+    for part in cut(range(len(unsafe)), rows.holding(2**16)):
         norms[unsafe[part]] = _careful_norms(rows.take(unsafe[part]))
     require(bool(norms.max() < np.inf))
     return np.divide(1, norms, out=np.zeros_like(norms), where=norms >= np.finfo(float).tiny)

@@ -11,15 +11,12 @@ from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
-from tallymeans._engine.rows import ConvertedRows, DenseRows
 from tallymeans.cluster import refinement
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.geometry import RULES, as_points, partition_for
 from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
 from tallymeans.cluster.partition import Points, centre_attributes
-
-#: Rows that need converting are converted once, and not in every pass, if they are this few cells.
-_KEPT_CELLS = 2**22
+from tallymeans.cluster.starts import count_starts, start_from
 
 
 class KMeans(BaseKMeans):
@@ -125,9 +122,9 @@ class KMeans(BaseKMeans):
         self._check_parameters()
         rows, attributes = self._read_first(X)
         self._check_size(rows)
-        if isinstance(rows, ConvertedRows) and rows.n_rows * rows.n_columns <= _KEPT_CELLS:
-            rows = DenseRows(rows.block(slice(None)).values)
-        weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(10)
+        rows = rows.for_many_passes()
+        weights = read_weights(sample_weight, rows.n_rows)
+        n_starts = count_starts(self.init, self.n_init, 10)
         task = Task.of_fit(self, X, y, sample_weight, n_starts + 1)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
@@ -147,10 +144,10 @@ class KMeans(BaseKMeans):
         random, is_seeded = check_random_state(self.random_state), isinstance(self.init, str)
         convergence = Convergence(self.tol, self.atol)
         lloyd = Lloyd(convergence, self.max_iter, self.keep_history, bool(self.verbose))
-        best = partition = None
+        k, best, partition = int(self.n_clusters), None, None
         for _ in range(n_starts):
             descent = task.subtask("descent", self.max_iter)
-            start, partition = self._start(X, points, random), None
+            start, partition = start_from(self.init, k, X, points, random), None
             partition = partition_for(points, start)
             latest = Solution.of(partition, lloyd.descend(partition, descent))
             descent.end(partial(centre_attributes, latest.centres, points))
@@ -168,7 +165,7 @@ class KMeans(BaseKMeans):
             return best
         if best is not latest:
             partition.move_to(best.centres)
-        effort = refinement.AUTO if is_auto else refinement.FULL
+        effort = refinement.auto_effort(points.rows.n_rows) if is_auto else refinement.FULL
         refining = task.subtask("refinement", (effort.cap + 1) * self.max_iter)
         best = refinement.refine(partition, best, lloyd, effort, random, refining)
         refining.end(partial(centre_attributes, best.centres, points))

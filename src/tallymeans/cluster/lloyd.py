@@ -17,15 +17,9 @@ _AUTO_TOL = 1e-4
 _AUTO_CLUSTER_TOL = 1e-5
 
 
-def relative_move(step: Step) -> float:
-    """The mean over the clusters of the squared move, as a share of the cluster's own variance."""
-    gains = step.weights * step.shifts
-    return float((gains / np.maximum(step.errors + gains, 5e-324)).sum()) / len(gains)
-
-
-def column_variance(centres: Floats, weights: Floats, error: float) -> float:
+def column_variance(centres: Floats, step: Step) -> float:
     """The mean variance of the columns, from the variance within and between the clusters."""
-    total = weights.sum()
+    weights, error, total = step.weights, step.error, step.weights.sum()
     gaps = centres - np.einsum("i,ij->j", weights / total, centres)
     return float((error + np.einsum("ij,ij->i", gaps, gaps) @ weights) / total / centres.shape[1])
 
@@ -40,16 +34,14 @@ class Convergence:
         self._variance: float | None = None
 
     def __call__(self, partition: Partition, step: Step) -> bool:
-        shift = float(step.shifts.sum())
-        if shift**0.5 <= self._atol:
+        if step.shift**0.5 <= self._atol:
             return True
         # One outlier can inflate the data's variance at will, but only one cluster's.
-        if self._tol == 0 or (self._is_auto and relative_move(step) > _AUTO_CLUSTER_TOL):
+        if self._tol == 0 or (self._is_auto and step.relative_move > _AUTO_CLUSTER_TOL):
             return False
         if self._variance is None:
-            centres = partition.codebook.centres
-            self._variance = column_variance(centres, step.weights, step.errors.sum())
-        return shift <= self._tol * self._variance
+            self._variance = column_variance(partition.codebook.centres, step)
+        return step.shift <= self._tol * self._variance
 
 
 @dataclass
@@ -105,7 +97,7 @@ class Lloyd:
             iteration.end(lambda: centre_attributes(partition.codebook.centres, partition.points))
             history += self.snapshot(partition)
             if self.verbose:
-                print(f"Iteration {n_iter}, inertia {step.errors.sum()}.")
+                print(f"Iteration {n_iter}, inertia {step.error}.")
             if (stopped := stop(partition, step)) or task.is_called_off:
                 break
         return Descent(n_iter, stopped, step, history)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,14 @@ from tallymeans._base.parameters import check_flag, check_number, check_whole
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
-from tallymeans._kernels.arguments import Floats, Positions
+from tallymeans._kernels.arguments import Floats
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.codebook import weighted_sum
 from tallymeans.cluster.geometry import RULES, as_points, codebook_for, partition_for
 from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
-from tallymeans.cluster.partition import Points, centre_attributes
+from tallymeans.cluster.partition import centre_attributes
+from tallymeans.cluster.sampler import Sampler
+from tallymeans.cluster.starts import count_starts, start_from
 from tallymeans.cluster.stream import Memory, Stream
 
 #: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
@@ -117,13 +120,14 @@ class MiniBatchKMeans(BaseKMeans):
         self._check_parameters()
         rows, attributes = self._read_first(X)
         self._check_size(rows)
-        weights, n_starts = read_weights(sample_weight, rows.n_rows), self._count_starts(3)
+        weights = read_weights(sample_weight, rows.n_rows)
+        n_starts = count_starts(self.init, self.n_init, 3)
         random = check_random_state(self.random_state)
         batch_size = min(self.batch_size, rows.n_rows)
         task = Task.of_fit(self, X, y, sample_weight, self._limits(rows.n_rows, batch_size)[0])
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
-            sampler = _Sampler(points, random)
+            sampler = Sampler(points, random)
             start = self._best_start(X, sampler, n_starts)
             stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)
             n_steps, mean_error = self._run_batches(stream, sampler, batch_size, task)
@@ -141,8 +145,10 @@ class MiniBatchKMeans(BaseKMeans):
                 weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
                 scale = 0.5 if points.style.unit else 1.0
                 attributes["inertia_"] = scale * mean_error * sampler.total_weight
+        if not isinstance(self.random_state, Integral):
+            random = _own(random)
         attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
-        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": _own(random)}
+        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": random}
         self._publish(attributes | centre_attributes(centres, points))
         task.end(dict)
         return self
@@ -162,7 +168,7 @@ class MiniBatchKMeans(BaseKMeans):
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=dtype == np.float32)
             if is_first:
-                centres = self._best_start(X, _Sampler(points, random), 1)
+                centres = self._best_start(X, Sampler(points, random), 1)
                 memory = Memory.blank(len(centres))
             else:
                 centres, memory = self._fitted_centres(), self._memory
@@ -175,14 +181,14 @@ class MiniBatchKMeans(BaseKMeans):
         self._publish(attributes | centre_attributes(stream.codebook.centres, points))
         return self
 
-    def _best_start(self, X: Any, sampler: "_Sampler", n_starts: int) -> Floats:
-        size = self.init_size or 3 * self.batch_size
-        size = size if size >= self.n_clusters else 3 * self.n_clusters
+    def _best_start(self, X: Any, sampler: Sampler, n_starts: int) -> Floats:
+        k, size = int(self.n_clusters), self.init_size or 3 * self.batch_size
+        size = size if size >= k else 3 * k
         if n_starts == 1:
-            return self._start(X, sampler.sample(size), sampler.random)
+            return start_from(self.init, k, X, sampler.sample(size), sampler.random)
         judge, best, least = sampler.sample(size), None, math.inf
         for _ in range(n_starts):
-            start = self._start(X, sampler.sample(size), sampler.random)
+            start = start_from(self.init, k, X, sampler.sample(size), sampler.random)
             codebook = codebook_for(judge.rows, start)
             inertia = self._label_all(judge, codebook, judge.weights)["inertia_"]
             if inertia < least * (1 - LEAST_GAIN):
@@ -191,7 +197,7 @@ class MiniBatchKMeans(BaseKMeans):
         return best
 
     def _run_batches(
-        self, stream: Stream, sampler: "_Sampler", batch_size: int, task: Task
+        self, stream: Stream, sampler: Sampler, batch_size: int, task: Task
     ) -> tuple[int, float]:
         """Returns the number of steps, and the smoothed error for each unit of weight."""
         n_rows = sampler.points.rows.n_rows
@@ -205,7 +211,7 @@ class MiniBatchKMeans(BaseKMeans):
             batch = task.subtask("batch")
             step = stream.learn(sampler.draw(batch_size), self.reassignment_ratio)
             batch.end(lambda: centre_attributes(stream.codebook.centres, sampler.points))
-            error = float(step.errors.sum() / step.weights.sum())
+            error = float(step.error / step.weights.sum())
             # The first batch measures the seeding, not the centres learned.
             smoothed = error if n_steps <= 2 else smoothed + rate * (error - smoothed)
             if self.verbose:
@@ -214,12 +220,11 @@ class MiniBatchKMeans(BaseKMeans):
                 break
             if n_steps == 1:
                 if self.tol > 0:
-                    centres, total = stream.codebook.centres, step.errors.sum()
-                    threshold = self.tol * column_variance(centres, step.weights, total)
+                    threshold = self.tol * column_variance(stream.codebook.centres, step)
                 continue
             n_stalled = 0 if smoothed < least * (1 - LEAST_GAIN) else n_stalled + 1
             least = min(least, smoothed)
-            if step.shifts.sum() <= threshold or n_stalled >= patience:
+            if step.shift <= threshold or n_stalled >= patience:
                 break
         return n_steps, smoothed
 
@@ -238,32 +243,3 @@ class MiniBatchKMeans(BaseKMeans):
 def _own(random: RandomState) -> RandomState:
     """A copy to draw from or to keep, so that a model's generator moves only when it learns."""
     return copy.deepcopy(random)
-
-
-class _Sampler:
-    """Draws rows by weight."""
-
-    def __init__(self, points: Points, random: RandomState) -> None:
-        self.points, self.random = points, random
-        self._running = None if points.weights is None else np.cumsum(points.weights)
-        self.total_weight = float(
-            points.rows.n_rows if self._running is None else self._running[-1]
-        )
-
-    def draw(self, size: int) -> Points:
-        """A batch whose rows weigh, together, what as many rows do on average."""
-        rows, _, style = self.points
-        mean_weight = self.total_weight / rows.n_rows
-        weights = None if self._running is None else np.full(size, mean_weight)
-        return Points(rows.take(self._positions(size)), weights, style)
-
-    def sample(self, size: int) -> Points:
-        """A batch, or all the rows if that is no more."""
-        is_all = size >= self.points.rows.n_rows or self.total_weight == 0
-        return self.points if is_all else self.draw(size)
-
-    def _positions(self, size: int) -> Positions:
-        goals = np.sort(self.random.random_sample(size)) * self.total_weight
-        if self._running is None:
-            return goals.astype(np.int64)
-        return np.searchsorted(self._running, goals, side="right")

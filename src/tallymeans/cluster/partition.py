@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import Rows, packed
 from tallymeans._kernels.arguments import CentreStyle, Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 
@@ -35,11 +36,18 @@ def centre_attributes(centres: Floats, points: Points) -> dict[str, Any]:
 
 
 class Step(NamedTuple):
-    """By cluster, after moving to the means: weight, squared move, and squared error."""
+    """What a move to the means did."""
 
-    weights: Floats
-    shifts: Floats
-    errors: Floats
+    weights: Floats  # by cluster
+    errors: Floats  # by cluster: the weighted sum of squared distances
+    shift: float  # the sum of the centres' squared moves
+    error: float
+    relative_move: float  # the mean of each squared move over its own cluster's variance
+
+    @staticmethod
+    def of(weights: Floats, shifts: Floats, errors: Floats) -> "Step":
+        totals = kernels.means.add_up_step(packed(weights), packed(shifts), packed(errors))
+        return Step(weights, errors, *totals)
 
 
 class Partition(ABC):
@@ -64,9 +72,9 @@ class Partition(ABC):
         if self.is_saturated:
             # A mean of equal rows can round away from them.
             zeros = np.zeros(self.codebook.n_centres)
-            return Step(zeros, zeros, zeros)
+            return Step.of(zeros, zeros, zeros)
         step = self._recentre()
-        if step.shifts.any():
+        if step.shift:
             self.settle()
         return step
 
@@ -80,7 +88,7 @@ class Partition(ABC):
     def settle(self) -> None:
         """Assign the rows, and move centres that get none to the rows that are served worst."""
         self.is_saturated = False
-        while not (weights := self._assign()).all():
+        while np.count_nonzero(weights := self._assign()) < len(weights):
             empty = np.flatnonzero(weights == 0)
             refills = self._refills(len(empty))
             if len(refills) == 0:

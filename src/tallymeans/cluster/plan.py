@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import ConvertedRows, Rows
 from tallymeans._kernels.arguments import PANEL_SIZE, Floats, Labels, SearchPlan
 
 _LEAST_BOUNDS_BYTES = 64 * 10**6
@@ -13,8 +13,6 @@ _MOST_BOUNDS_BYTES = 256 * 10**6
 _MOST_GROUPS = 256
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
-_NARROW_COLUMNS = 24
-_NARROW_WORK = 4000  # centres times the instructions that one costs a vector of rows
 _CODED_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
 _MEETINGS_TO_ENCODE = 8  # with this many panels to meet, a row repays being encoded in each pass
 
@@ -24,7 +22,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
     k, d = centres.shape
     in_order = np.arange(k, dtype=np.int32)
     n_rows = 0 if bounded_rows is None else bounded_rows.n_rows
-    if d <= _NARROW_COLUMNS and k * (d + 4) <= _NARROW_WORK:
+    if _suits_narrow(k, d, is_bounded=n_rows > 0):
         return SearchPlan(in_order, _whole_panels(k), 1, 1024, n_rows, narrow=True)
     may_encode = kernels.assign.CODES_ARE_FASTER and d in _CODED_COLUMNS
     if bounded_rows is None:
@@ -35,13 +33,23 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, row_budget // 4)))
         order = _near_together(centres, in_order, group_size)
         code_bytes = 64 * math.ceil(d / 32) + 8
-        keeps_codes = may_encode and code_bytes + 4 * math.ceil(k / group_size) <= row_budget
+        # They share the bounds' budget, and are never as large as a copy of the rows would be.
+        room = min(row_budget - 4 * math.ceil(k / group_size), d * bounded_rows.dtype.itemsize - 1)
+        keeps_codes = (
+            may_encode and code_bytes <= room and not isinstance(bounded_rows, ConvertedRows)
+        )
         n_meetings = k / PANEL_SIZE / 2  # bounds spare at least half
-    uses_codes = keeps_codes or (may_encode and n_meetings >= _MEETINGS_TO_ENCODE)
-    rows_in_cache = max(1, _RUN_BYTES / (d * (2 if keeps_codes else 4)))
+    uses_codes = may_encode and n_meetings >= _MEETINGS_TO_ENCODE
+    rows_in_cache = max(1, _RUN_BYTES / (d * (2 if keeps_codes and uses_codes else 4)))
     run_rows = max(64, min(1024, 2 ** int(math.log2(rows_in_cache))))
     n_groups = math.ceil(k / group_size)
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_codes, keeps_codes)
+
+
+def _suits_narrow(k: int, d: int, is_bounded: bool) -> bool:
+    """The narrow search costs least a row, but transposes the rows and has weaker bounds."""
+    work = k * (d + 4)  # instructions for a vector of rows
+    return d <= 128 and work <= (450 if is_bounded and d > 24 else 4000)
 
 
 def bytes_for_bounds(rows: Rows) -> int:

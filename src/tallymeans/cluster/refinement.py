@@ -4,15 +4,17 @@ The idea is that of breathing k-means (Fritzke, 2020) and random swap (Fränti, 
 merges two neighbouring clusters and splits a third; Lloyd's iterations then judge it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
 from tallymeans._base.progress import Task
+from tallymeans._engine.config import kernels
 from tallymeans._kernels.arguments import Floats, Positions
 from tallymeans.cluster.codebook import styled
-from tallymeans.cluster.lloyd import Descent, Lloyd, Solution, relative_move
+from tallymeans.cluster.lloyd import Descent, Lloyd, Solution
 from tallymeans.cluster.partition import Partition, Points, Step
 
 _NEIGHBOURS = 6
@@ -21,7 +23,7 @@ _NEIGHBOURS = 6
 SPLIT_REACH = 0.01
 _TRIAL_TOL = 1e-5
 _TRIAL_COST = 2  # iterations' worth of work to set one up
-_LEAST_RATE = 5e-5  # the share of the inertia that makes an iteration worth its time
+_FAILURE_COST = 1.3  # how much less promising a failure makes the clusters in it
 _IDLE = 0.3  # a centre that is worth less than this share of the average one
 
 
@@ -31,12 +33,29 @@ class Effort(NamedTuple):
     least_promise: float  # a cluster's error over a merge's cost, for the move to be tried
     least_worth: float  # of all merges' costs, over the inertia; below it only idle centres move
     patience: int  # iterations that may go by without a gain that repays them
+    least_rate: float  # the share of the inertia that makes an iteration worth its time
     cap: int  # times max_iter, in all
     horizon: int  # a trial ends when this many more steps like its last would not save it
 
 
-AUTO = Effort(least_promise=0.5, least_worth=0.1, patience=26, cap=1, horizon=5)
-FULL = Effort(least_promise=0.0, least_worth=0.0, patience=800, cap=10, horizon=30)
+FULL = Effort(least_promise=0, least_worth=0, patience=800, least_rate=5e-5, cap=10, horizon=30)
+
+
+def auto_effort(n_rows: int) -> Effort:
+    """Among few rows, small gains only fit the sample's noise, so they are chased less."""
+    return Effort(
+        least_promise=0.5,
+        least_worth=0.1,
+        patience=min(26, max(4, round(math.sqrt(n_rows) / 6))),
+        least_rate=max(5e-5, 2 / n_rows),
+        cap=1,
+        horizon=5,
+    )
+
+
+def split_share(points: Points) -> float:
+    """A cautious guess at the share of a cluster's error that splitting it removes."""
+    return 0.5 / math.sqrt(points.rows.n_columns)
 
 
 class Move(NamedTuple):
@@ -48,10 +67,10 @@ class Move(NamedTuple):
 class _Survey:
     """The cheapest merges and the costliest clusters of a solution."""
 
-    def __init__(self, partition: Partition, best: Solution) -> None:
+    def __init__(self, partition: Partition, best: Solution, least_worth: float) -> None:
         codebook, step = partition.codebook, best.descent.last_step
         k, self.weights, self.errors = codebook.n_centres, step.weights, step.errors
-        near, squares = codebook.nearest(codebook.as_rows(), min(k, 1 + _NEIGHBOURS))
+        near, squares = codebook.nearest(codebook.as_rows(np.arange(k)), min(k, 1 + _NEIGHBOURS))
         own, theirs = self.weights[:, None], self.weights[near]
         # Ward's formula: what merging two clusters adds to the inertia.
         costs = np.where(
@@ -61,18 +80,17 @@ class _Survey:
         costs, errors = ((values / best.inertia).astype("f4") for values in (costs, self.errors))
         self.costs, self.gains = costs.min(axis=1).tolist(), errors.tolist()
         self.partners = near[np.arange(k), costs.argmin(axis=1)].tolist()
-        self.failures = np.zeros((2, k))
+        self.merges = list(range(k))
+        if (worth := sum(self.costs)) < least_worth:
+            self.merges = [c for c in self.merges if self.costs[c] < _IDLE * worth / k]
 
-    def moves(self, most: int, effort: Effort) -> list[Move]:
-        """The most promising moves that share no cluster. Failure makes a cluster less so."""
-        costs = self.costs * 1.3 ** self.failures[0]
-        gains = self.gains / 1.3 ** self.failures[1]
-        merges = np.argsort(costs, kind="stable").tolist()
-        if (worth := sum(self.costs)) < effort.least_worth:
-            merges = [c for c in merges if self.costs[c] < _IDLE * worth / len(costs)]
+    def moves(self, most: int, least_promise: float) -> list[Move]:
+        """The most promising moves that share no cluster."""
+        costs, gains = self.costs, self.gains
+        merges = sorted(self.merges, key=costs.__getitem__)
         moves: list[Move] = []
         used: set[int] = set()
-        for split in np.argsort(-gains, kind="stable").tolist():
+        for split in sorted(range(len(gains)), key=gains.__getitem__, reverse=True):
             if split in used:
                 continue
             used.add(split)
@@ -80,7 +98,7 @@ class _Survey:
             if (freed := next(free, None)) is None:
                 used.remove(split)
                 continue
-            if not gains[split] > effort.least_promise * costs[freed]:
+            if not gains[split] > least_promise * costs[freed]:
                 break
             moves.append(Move(freed, self.partners[freed], split))
             used.update(moves[-1])
@@ -89,8 +107,9 @@ class _Survey:
         return moves
 
     def note_failure(self, move: Move) -> None:
-        self.failures[0, [move.freed, move.absorber]] += 1
-        self.failures[1, move.split] += 1
+        self.costs[move.freed] *= _FAILURE_COST
+        self.costs[move.absorber] *= _FAILURE_COST
+        self.gains[move.split] /= _FAILURE_COST
 
 
 def refine(
@@ -105,20 +124,24 @@ def refine(
     first, k = best.descent, len(best.centres)
     if k < 3 or partition.is_saturated or best.inertia == 0:
         return best
-    survey, history = _Survey(partition, best), list(best.descent.history)
+    survey, history = _Survey(partition, best, effort.least_worth), list(best.descent.history)
     most, patience, budget = max(1, k // 8), float(effort.patience), effort.cap * lloyd.max_iter
-    while patience > 0 and budget > 0 and (moves := survey.moves(most, effort)):
+    while budget > 0:
+        # Out of patience, it still tries the moves whose split alone should repay the merge.
+        promise = effort.least_promise if patience > 0 else 1 / split_share(partition.points)
+        if not (moves := survey.moves(most, promise)):
+            break
         partition.move_to(_after_moves(partition.points, best, survey.weights, moves, random))
         trial = _Trial(best.inertia, effort.horizon, budget)
         descent = lloyd.descend(partition, task, trial)
         budget = 0 if task.is_called_off else budget - descent.n_iter
         patience -= descent.n_iter + _TRIAL_COST
         if trial.inertia < best.inertia and (gain := _keep_if_better(best, partition, descent)):
-            patience = min(effort.patience, patience + gain / _LEAST_RATE)
+            patience = min(effort.patience, patience + gain / effort.least_rate)
             history += descent.history
             if partition.is_saturated or best.inertia == 0:
                 break
-            survey = _Survey(partition, best)
+            survey = _Survey(partition, best, effort.least_worth)
         elif len(moves) > 1:
             most = len(moves) // 2
         else:
@@ -149,10 +172,10 @@ class _Trial:
         self.inertia = np.inf
 
     def __call__(self, partition: Partition, step: Step) -> bool:
-        before, self.inertia = self.inertia, float(step.errors.sum())
+        before, self.inertia = self.inertia, step.error
         self._budget -= 1
         hopeless = self.inertia - self._to_beat > self._horizon * (before - self.inertia)
-        return hopeless or self._budget == 0 or relative_move(step) <= _TRIAL_TOL
+        return hopeless or self._budget == 0 or step.relative_move <= _TRIAL_TOL
 
 
 def _after_moves(
@@ -175,13 +198,7 @@ def _far_members(
     points: Points, best: Solution, clusters: Positions, random: RandomState
 ) -> Positions:
     """A row of each cluster, drawn by its share of the error."""
-    chosen = np.zeros(len(best.centres), bool)
-    chosen[clusters] = True
-    members = np.flatnonzero(chosen[best.labels])
-    labels, drawn = best.labels[members], []
-    for cluster, share in zip(clusters, random.random_sample(len(clusters)), strict=True):
-        rows = members[labels == cluster]
-        errors = best.squares[rows] * (1 if points.weights is None else points.weights[rows])
-        running = np.cumsum(errors)
-        drawn.append(rows[np.searchsorted(running, share * running[-1])])
-    return np.array(drawn)
+    shares, members = np.full(len(best.centres), np.nan), np.zeros(len(best.centres), np.int64)
+    shares[clusters] = random.random_sample(len(clusters))
+    kernels.draw.draw_members(best.labels, best.squares, points.weights, shares, members)
+    return members[clusters]

@@ -9,16 +9,19 @@ from sklearn.utils import check_random_state
 
 from tallymeans._base.matrices import as_rows
 from tallymeans._base.parameters import check_whole
-from tallymeans._base.values import Blaming, require
+from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import DenseRows, Rows, cut
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
-from tallymeans.cluster.codebook import Codebook
+from tallymeans._kernels.python.draw import best_trial, first_past
+from tallymeans.cluster.codebook import Codebook, weighted_sum
 from tallymeans.cluster.geometry import RULES, blank_codebook
 from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching
 
-#: Trials this close are tied, and the first wins, whatever a backend's rounding.
-_TIE = 1e-12
+#: A round with fewer nanoseconds of work than this is not worth threads, or a call of its own.
+_SHORT_ROUND = 300_000
+_ROUNDS_AT_A_TIME = 32
 
 
 def kmeans_plusplus(
@@ -80,26 +83,60 @@ def random_rows(n_rows: int, weights: Floats | None, k: int, random: RandomState
 def plusplus_rows(
     rows: Rows, weights: Floats | None, k: int, random: RandomState, n_trials: int | None = None
 ) -> Positions:
-    """Greedy k-means++, with one pass over the rows for each centre.
+    """Greedy k-means++. Once every row lies on a centre, the chosen rows repeat."""
+    n_trials = n_trials or 2 + int(math.log(k))
+    chosen = np.full(k, _draw_by_weight(rows.n_rows, weights, random))
+    first = blank_codebook(rows, 1)
+    first.move_to_rows(rows, chosen[:1])
+    closest = first.own_distances(rows, np.zeros(rows.n_rows, np.int32))
+    weighted_sum(closest, weights)
+    is_short = (
+        isinstance(rows, DenseRows) and rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND
+    )
+    choose = _choose_in_kernel if is_short else _choose_in_passes
+    n_chosen = choose(rows, weights, closest, chosen, n_trials, random)
+    return chosen if n_chosen == k else np.resize(chosen[:n_chosen], k)
+
+
+def _choose_in_kernel(
+    rows: Rows,
+    weights: Floats | None,
+    closest: Floats,
+    chosen: Positions,
+    n_trials: int,
+    random: RandomState,
+) -> int:
+    block: Any = rows.block(slice(None))
+    for span in cut(range(1, len(chosen)), _ROUNDS_AT_A_TIME):
+        shares = random.random_sample((span.stop - span.start, n_trials))
+        n_done = kernels.draw.choose_centres(block, weights, closest, shares, chosen[span])
+        if n_done < len(shares):
+            return span.start + n_done
+    return len(chosen)
+
+
+def _choose_in_passes(
+    rows: Rows,
+    weights: Floats | None,
+    closest: Floats,
+    chosen: Positions,
+    n_trials: int,
+    random: RandomState,
+) -> int:
+    """One pass over the rows for each centre.
 
     A pass applies the last winner and tries the new candidates. Its errors, kept by chunk, then
     say which chunks the next candidates fall in, so only those need the winner's distances early.
     """
-    n_trials = n_trials or 2 + int(math.log(k))
     latest, trials = blank_codebook(rows, 1), blank_codebook(rows, 1 + n_trials)
-    chosen = np.full(k, _draw_by_weight(rows.n_rows, weights, random))
-    latest.move_to_rows(rows, chosen[:1])
-    closest = latest.own_distances(rows, np.zeros(rows.n_rows, np.int32))
     chunk_starts = np.arange(0, rows.n_rows, CHUNK_ROWS)
     errors = np.add.reduceat(closest if weights is None else closest * weights, chunk_starts)
-    require(bool(errors.sum() < np.inf))
-    sketch = SketchedRows(rows) if is_worth_sketching(rows, k) else None
-    for number in range(1, k):
-        shares = random.uniform(size=n_trials)
+    sketch = SketchedRows(rows) if is_worth_sketching(rows, len(chosen)) else None
+    for number in range(1, len(chosen)):
         if not errors.any():
-            # Every row lies on a centre already.
-            chosen[number:] = np.resize(chosen[:number], k - number)
-            break
+            return number
+        latest.move_to_rows(rows, chosen[number - 1 : number])
+        shares = random.random_sample(n_trials)
         candidates = _draw_by_error(rows, weights, closest, latest, errors, shares)
         tried = np.concatenate([chosen[number - 1 : number], candidates])
         if sketch and number >= FIRST_SKETCHED_ROUND:
@@ -107,11 +144,9 @@ def plusplus_rows(
         else:
             trials.move_to_rows(rows, tried)
             trial_errors = trials.trial_errors(rows, weights, closest)
-        totals = np.einsum("ij->j", trial_errors)
-        winner = (totals <= totals.min() * (1 + _TIE)).argmax()
+        winner = best_trial(np.einsum("ij->j", trial_errors))
         chosen[number], errors = candidates[winner], trial_errors[:, winner]
-        latest.move_to_rows(rows, chosen[number : number + 1])
-    return chosen
+    return len(chosen)
 
 
 def _draw_by_weight(n_rows: int, weights: Floats | None, random: RandomState) -> int:
@@ -130,14 +165,9 @@ def _draw_by_error(
     shares: Floats,
 ) -> Positions:
     """The rows at which the running total of weighted errors passes each share of the whole."""
-    if rows.n_rows <= len(shares) * CHUNK_ROWS:
-        # The drawn chunks would be no fewer rows than all of them.
-        errors = np.minimum(closest, latest.own_distances(rows, np.zeros(rows.n_rows, np.int32)))
-        running = (errors if weights is None else errors * weights).cumsum()
-        return _first_past(running, shares * running[-1])
     running = np.cumsum(chunk_errors)
     goals = shares * running[-1]
-    chunks = _first_past(running, goals)
+    chunks = first_past(running, goals)
     goals -= running[chunks] - chunk_errors[chunks]
     positions = chunks[:, None] * CHUNK_ROWS + np.arange(CHUNK_ROWS)
     inside = positions < rows.n_rows
@@ -148,7 +178,3 @@ def _draw_by_error(
     # Rounding must not carry a goal to a row that has no error.
     goals = np.minimum(np.maximum(goals, 0), np.nextafter(running[:, -1], 0))
     return positions[:, 0] + (running > goals[:, None]).argmax(axis=1)
-
-
-def _first_past(running: Floats, goals: Floats) -> Positions:
-    return running.searchsorted(np.minimum(goals, math.nextafter(running[-1], 0)), "right")

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import is_compiled, kernels
-from tallymeans._engine.rows import DenseRows, Rows
+from tallymeans._engine.rows import ColumnRows, DenseRows, Rows
 from tallymeans._kernels.arguments import SKETCH_ROWS, Floats, Positions, Sketch
 from tallymeans.cluster.codebook import errors_by_chunk
 from tallymeans.cluster.plan import bytes_for_bounds
@@ -23,7 +23,7 @@ _ORIGIN_ROWS = 64
 def is_worth_sketching(rows: Rows, k: int) -> bool:
     return (
         is_compiled()
-        and isinstance(rows, DenseRows)
+        and isinstance(rows, DenseRows | ColumnRows)
         and k >= _LEAST_CENTRES
         and rows.n_columns in _COLUMN_RANGE
         and rows.n_rows * (rows.n_columns + 25) <= bytes_for_bounds(rows)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tallymeans._base.values import require
-from tallymeans._engine.blocks import cut, map_blocks, task_count
+from tallymeans._engine.blocks import map_blocks, task_count
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import (
     Array,
@@ -78,7 +78,7 @@ class SparseCodebook(Codebook):
         def task(block: Any, span: slice) -> int | None:
             return kernels.sparse_distance.assign(block, self._held, labels[span])
 
-        return count_moves(map_blocks(rows, task, self._cost(rows, self.n_centres) / 2))
+        return count_moves(map_blocks(rows, task, self.row_cost(rows, self.n_centres) / 2))
 
     def blend(
         self,
@@ -94,13 +94,15 @@ class SparseCodebook(Codebook):
         self.average(rows, members, np.arange(k), style, reports := np.empty((k, 4)))
         return reports[:, 1], errors.astype(np.float64)
 
-    def as_rows(self) -> Rows:
+    def as_rows(self, chosen: Positions) -> Rows:
         table = self._held.table
-        cells = np.flatnonzero(table != 0)
-        column, centre = np.divmod(cells, self.n_centres)
-        order, starts, *_ = _members(centre, self.n_centres, None)
-        values, longest = table.ravel()[cells[order]], int(np.diff(starts).max())
-        return SparseRows(Sparse(values, column[order], starts, len(table), longest))
+        is_held = np.unpackbits(self._held.support[chosen].view(np.uint8), bitorder="little")
+        row, column = np.divmod(np.flatnonzero(is_held.view(bool)), len(is_held) // len(chosen))
+        values = table[column, chosen[row]]
+        # A row without weight leaves bits in the support, but no values.
+        row, column, values = (part[values != 0] for part in (row, column, values))
+        starts = np.searchsorted(row, np.arange(len(chosen) + 1))
+        return SparseRows(Sparse(values, column, starts, len(table), int(np.diff(starts).max())))
 
     def measure_all(self, block: Any, out: Floats, deciding: bool) -> bool:
         return kernels.sparse_distance.to_all(block, self._held, deciding, out)
@@ -143,7 +145,9 @@ class SparsePartition(Partition):
         self.codebook.displaced[:] = False
         require(bool(np.isfinite(self._reports).all()))
         cluster_weights, shifts, errors, magnitudes = self._reports.T.copy()
-        return Step(cluster_weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
+        return Step.of(
+            cluster_weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0)
+        )
 
 
 def _blank_coarse_table(n_columns: int, k: int) -> Array:

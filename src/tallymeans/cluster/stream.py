@@ -10,7 +10,7 @@ from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 from tallymeans.cluster.partition import Points, Step
-from tallymeans.cluster.refinement import SPLIT_REACH
+from tallymeans.cluster.refinement import SPLIT_REACH, split_share
 from tallymeans.cluster.seeding import random_rows
 
 _AUTO_LIGHT = 0.05  # of the mean weight
@@ -57,7 +57,7 @@ class Stream:
             self._move_useless(batch, labels)
         elif is_due:
             self._move_light(batch, float(reassignment_ratio))
-        return Step(weights, shifts, errors)
+        return Step.of(weights, shifts, errors)
 
     def fade(self, share: float) -> None:
         """Keep only this share of the weight of the rows seen so far."""
@@ -81,12 +81,12 @@ class Stream:
         if len(light) == 0:
             return
         counted = np.arange(len(labels)) if batch.weights is None else np.flatnonzero(batch.weights)
-        squares = self.codebook.nearest(self.codebook.as_rows().take(light), 2)[1][:, 1]
+        squares = self.codebook.nearest(self.codebook.as_rows(light), 2)[1][:, 1]
         # A centre that has won nothing yet may stand for a cluster too rare to have come up.
         row_weight = 1.0 if batch.weights is None else batch.weights[counted].mean()
         losses = (weights[light] + row_weight) * squares
         present, first = np.unique(labels[counted], return_index=True)
-        gains = np.where(np.isin(present, light), 0, errors[present]) * _split_share(batch)
+        gains = np.where(np.isin(present, light), 0, errors[present]) * split_share(batch)
         cheapest = np.argsort(np.float32(losses / gains.max()), kind="stable")[: len(present)]
         worst = np.argsort(np.float32(-gains / gains.max()), kind="stable")[: len(cheapest)]
         pays = gains[worst] > losses[cheapest]
@@ -104,8 +104,3 @@ class Stream:
         centres = self.codebook.centres.copy(order="K")
         centres[chosen] = styled(places, batch.style)
         self.codebook.move_to(centres)
-
-
-def _split_share(batch: Points) -> float:
-    """A cautious guess at the share of a cluster's error that splitting it removes."""
-    return 0.5 / float(np.sqrt(batch.rows.n_columns))

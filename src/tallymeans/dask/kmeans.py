@@ -18,6 +18,7 @@ from tallymeans.cluster.geometry import blank_rows
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.lloyd import Convergence, Lloyd
 from tallymeans.cluster.partition import Points, centre_attributes
+from tallymeans.cluster.starts import checked_start, count_starts
 from tallymeans.dask.pieces import Piece, in_a_tree, joined, on_each, pieces_of, shared, task
 from tallymeans.dask.rounds import DaskPartition, assigned, points_of
 
@@ -64,13 +65,13 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
     shape = survey.n_rows, survey.columns["n_features_in_"]
     points = Points(DenseRows(np.broadcast_to(0, shape)), None, style)
     estimator._check_size(points.rows)
-    estimator._count_starts(1)
+    count_starts(estimator.init, estimator.n_init, 1)
     progress = Task.of_fit(estimator, X, None, sample_weight, estimator.max_iter)
     with np.errstate(all="ignore"):
         if is_seeded:
             start = _seed(blank, pieces, survey, style, check_random_state(estimator.random_state))
         else:
-            start = estimator._checked_start(estimator.init, points)
+            start = checked_start(estimator.init, estimator.n_clusters, points)
         partition = DaskPartition(pieces, style, start)
         partition.settle()
         convergence = Convergence(estimator.tol, estimator.atol)

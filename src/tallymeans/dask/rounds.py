@@ -65,7 +65,7 @@ class DaskPartition(Partition):
             means.any(axis=1, keepdims=True) | (not style.unit), styled(means, style), old
         )
         self.codebook.move_to(new)
-        return Step(self._sums.class_weights, ((new - old) ** 2).sum(axis=1), self.errors())
+        return Step.of(self._sums.class_weights, ((new - old) ** 2).sum(axis=1), self.errors())
 
     def _refills(self, count: int) -> Floats:
         found = on_each(_farthest, self._pieces, self.points.style, self.codebook.centres, count)

@@ -155,7 +155,8 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         return chosen[np.sort(np.argsort(-frequency, kind="stable")[: self.max_features])]
 
     def _term_attributes(self, vocabulary: Vocabulary) -> dict[str, Any]:
-        columns = dict(zip(vocabulary.terms, range(len(vocabulary.terms)), strict=True))
+        # Unlike dict(zip(...)), a comprehension lets Ctrl-C in.
+        columns = {term: column for column, term in enumerate(vocabulary.terms)}
         attributes = {"vocabulary_": columns, "fixed_vocabulary_": self.vocabulary is not None}
         return attributes | {"_prepared": (columns, vocabulary)}
 

@@ -2,7 +2,7 @@
 
 from simd cimport *
 from sparse cimport Cells
-from terms cimport Tables, Term, add_term, needs_b, needs_c
+from terms cimport ENTRY, Tables, Term, add_term, needs_b, needs_c
 
 cdef enum:
     OUTPUT_VECTORS = 4
@@ -17,13 +17,16 @@ cdef inline void add_outputs(
     const double *starts, double *sums,
 ) noexcept nogil:
     cdef f64s totals[OUTPUT_VECTORS]
-    cdef f64s x, a, b = f64_all(0), c = f64_all(0)
+    cdef f64s a, x = f64_all(0), b = f64_all(0), c = f64_all(0)
     cdef Py_ssize_t i, entry, left = tables.n_outputs - output - (n_vectors - 1) * F64_LANES
     cdef int v, last = n_vectors - 1
     for v in range(n_vectors):
         totals[v] = load_entries(starts + output + v * F64_LANES, v == last, left)
     for i in range(cells.count):
-        x = f64_all(cells.values[i])
+        if term != ENTRY:
+            x = f64_all(cells.values[i])
+        elif cells.columns[i] < 0:
+            continue
         for v in range(n_vectors):
             entry = cells.columns[i] * tables.n_outputs + output + v * F64_LANES
             a = load_entries(tables.a + entry, v == last, left)
@@ -40,7 +43,10 @@ cdef inline void add_outputs(
 cdef inline void add_cells(
     Term term, Cells cells, Tables tables, const double *starts, double *sums
 ) noexcept nogil:
-    """Set sums to starts plus the cells' terms. The two may be the same array."""
+    """Set sums to starts plus the cells' terms. The two may be the same array.
+
+    ENTRY reads no values, and passes over a column of -1.
+    """
     cdef Py_ssize_t output, left
     for output from 0 <= output < tables.n_outputs by OUTPUT_VECTORS * F64_LANES:
         left = tables.n_outputs - output

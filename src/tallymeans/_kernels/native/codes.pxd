@@ -1,4 +1,4 @@
-# The filter's rows and centres as 16-bit codes, which are half the bytes and multiply twice as fast.
+# The filter's rows and centres as 16-bit codes: half the bytes, and twice as fast to multiply.
 #
 # A vector v is about unit * codes, and the unit is chosen to give all codes much the same length.
 # Their products are then exact in 32 bits, and by Cauchy-Schwarz one slack serves them all:

@@ -111,3 +111,7 @@ cdef inline Converter converter(cnp.ndarray array) except NULL:
                 else <Converter>convert[double]
             )
     raise TypeError("A kernel was given a dtype that it cannot read.")
+
+
+cdef inline bint is_float64(Converter given) noexcept nogil:
+    return given == <Converter>convert[double]

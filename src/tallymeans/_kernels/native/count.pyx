@@ -1,11 +1,11 @@
-"""Per-class totals: of counts, of present features and of categories."""
+"""Per-class totals of counts, and of present features."""
 
 cimport numpy as cnp
-from arrays cimport doubles, longs
-from dense cimport has_packed_rows
+from arrays cimport doubles, scratch
+from dense cimport Dense, has_packed_rows
 from labelled cimport Labelled, open_labelled, owns, weight_of
-from libc.math cimport INFINITY, fabs, trunc
-from libc.stdint cimport int64_t, uint8_t
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from simd cimport *
 from source cimport Source, cells_of, column_of, open_source
 from sparse cimport Cells
@@ -28,6 +28,8 @@ def add_counts(block, labelled, class_weights, counts):
     cdef double weight
     cdef Cells cells
     cdef int64_t bad = 0
+    if is_many_bytes(&source, &rows):
+        return count_bytes(False, 0, &source.dense, rows, totals, table)
     with nogil:
         for row in range(source.n_rows):
             if not owns(&rows, rows.labels[row]):
@@ -57,6 +59,44 @@ cdef inline void add_bytes(
         sums[j] += weight * values[j]
 
 
+cdef inline bint is_many_bytes(const Source *source, const Labelled *rows) noexcept:
+    """Whether the rows can be summed as integers, and are enough to repay a table of those."""
+    return (
+        not source.sparse and has_packed_rows(&source.dense, cnp.NPY_UINT8)
+        and rows.weights == NULL and 4 * rows.stop <= source.n_rows < 2 ** 23
+    )
+
+
+cdef count_bytes(
+    bint binarize, uint8_t cut, const Dense *block, Labelled rows, double *totals, double *table
+):
+    cdef list owner = []
+    cdef Py_ssize_t row, j, label, d = block.n_columns, step = round_up(d, F32_LANES)
+    cdef int32_t *whole_sums = <int32_t *>scratch(owner, rows.stop * step * 4)
+    cdef const uint8_t *values
+    cdef int32_t *sums
+    cdef i32s found
+    with nogil:
+        for row in range(block.n_rows):
+            if not owns(&rows, rows.labels[row]):
+                continue
+            totals[rows.labels[row]] += 1
+            values = <const uint8_t *>block.data + row * block.row_stride
+            sums = whole_sums + rows.labels[row] * step
+            for j from 0 <= j <= d - F32_LANES by F32_LANES:
+                prefetch_near(values + j + 2048)
+                found = i32_load_u8(values + j)
+                if binarize:
+                    found = i32_above(found, cut)
+                i32_store(sums + j, i32_load(sums + j) + found)
+            for j in range(d - d % F32_LANES, d):
+                sums[j] += <uint8_t>(values[j] > cut) if binarize else values[j]
+        for label in range(rows.first, rows.stop):
+            for j in range(d):
+                table[label * d + j] += whole_sums[label * step + j]
+    return True
+
+
 def add_presence(block, labelled, threshold, class_weights, present, missing):
     cdef list owner = []
     cdef Source source
@@ -73,6 +113,8 @@ def add_presence(block, labelled, threshold, class_weights, present, missing):
     cdef double *sums
     cdef Cells cells
     cdef int64_t bad = 0, unusual
+    if binarize and is_many_bytes(&source, &rows):
+        return count_bytes(True, <uint8_t>min(cut, 255), &source.dense, rows, totals, present_table)
     with nogil:
         for row in range(source.n_rows):
             if not owns(&rows, rows.labels[row]):
@@ -97,55 +139,3 @@ def add_presence(block, labelled, threshold, class_weights, present, missing):
                     elif fabs(value) == INFINITY or not (binarize or 0 <= value <= 1):
                         bad = True
     return not bad
-
-
-def raise_highest_codes(block, weights, highest):
-    cdef list owner = []
-    cdef Source source
-    open_source(&source, block, owner)
-    cdef const double *row_weights = doubles(weights, source.n_rows)
-    cdef double *tops = doubles(highest, source.n_columns)
-    cdef Py_ssize_t row, i, j
-    cdef double value
-    cdef Cells cells
-    cdef int64_t bad = 0
-    cdef bint counts
-    with nogil:
-        for row in range(source.n_rows):
-            cells = cells_of(&source, row)
-            counts = row_weights == NULL or row_weights[row] > 0
-            for i in range(cells.count):
-                value, j = cells.values[i], column_of(cells, i)
-                bad |= (value < 0) | (value == INFINITY) | (value > trunc(value))
-                tops[j] = value if counts & (value > tops[j]) else tops[j]
-    return not bad
-
-
-def add_categories(block, labelled, starts, class_weights, counts, stored):
-    cdef list owner = []
-    cdef Source source
-    cdef Labelled rows
-    open_source(&source, block, owner)
-    open_labelled(&rows, labelled, source.n_rows)
-    cdef Py_ssize_t row, i, j, label, d = source.n_columns
-    cdef const int64_t *first_level = longs(starts, d + 1)
-    cdef double *totals = doubles(class_weights, rows.stop)
-    cdef double *table = doubles(counts, rows.stop * first_level[d])
-    cdef double *stored_table = doubles(stored, rows.stop * d)
-    cdef double *levels
-    cdef double weight, code
-    cdef Cells cells
-    with nogil:
-        for row in range(source.n_rows):
-            label, weight = rows.labels[row], weight_of(&rows, row)
-            if not owns(&rows, label):
-                continue
-            totals[label] += weight
-            cells, levels = cells_of(&source, row), table + label * first_level[d]
-            for i in range(cells.count):
-                code, j = cells.values[i], column_of(cells, i)
-                if 0 <= code < first_level[j + 1] - first_level[j]:
-                    levels[first_level[j] + <int64_t>code] += weight
-            if source.sparse:
-                for i in range(cells.count):
-                    stored_table[label * d + cells.columns[i]] += weight

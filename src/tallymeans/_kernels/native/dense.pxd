@@ -1,14 +1,19 @@
-# Reading a dense block of any dtype and strides into small float64 tiles.
+# Reading a dense block, of any dtype and strides or of separate columns, into small float64 tiles.
 
 cimport numpy as cnp
 from arrays cimport doubles, scratch
-from convert cimport Converter, converter
+from convert cimport Converter, converter, is_float64
 from libc.stdlib cimport labs
 from simd cimport *
 
 cdef enum:
     CACHE_LINE = 64
     RUN = 64  # values converted at a time on their way to being transposed
+
+ctypedef struct Column:
+    const char *data
+    Py_ssize_t stride
+    Converter convert
 
 ctypedef struct Dense:
     const char *data
@@ -18,6 +23,7 @@ ctypedef struct Dense:
     int dtype
     bint is_unsigned
     Converter convert
+    const Column *columns  # if they are separate. The fields above then only look column-major.
     const double *factors  # what each row is multiplied by, or NULL
 
 # Hands out the rows of a block one by one, whatever its layout.
@@ -26,20 +32,46 @@ ctypedef struct RowReader:
     double *tile
     Py_ssize_t step, capacity
     Py_ssize_t first, count  # the rows now in the tile
+    Py_ssize_t latest  # the row last asked for
 
 
-cdef inline int open_dense(Dense *block, object source) except -1:
-    cdef cnp.ndarray values = source.values
+cdef inline int open_dense(Dense *block, object source, list owner) except -1:
+    if isinstance(source.values, cnp.ndarray):
+        open_array(block, source.values)
+    else:
+        open_columns(block, source.values.arrays, source.values.rows, owner)
+    block.factors = doubles(source.factors, block.n_rows)
+    return 0
+
+
+cdef inline int open_array(Dense *block, cnp.ndarray values) except -1:
     if cnp.PyArray_NDIM(values) != 2:
         raise ValueError("A kernel was given a block that is not a matrix.")
-    block.data = <const char *>cnp.PyArray_DATA(values)
+    block.data, block.columns = <const char *>cnp.PyArray_DATA(values), NULL
     block.n_rows, block.n_columns = values.shape[0], values.shape[1]
     block.row_stride, block.column_stride = values.strides[0], values.strides[1]
     block.item_size = cnp.PyArray_ITEMSIZE(values)
     block.dtype = cnp.PyArray_TYPE(values)
     block.is_unsigned = cnp.PyArray_ISUNSIGNED(values) or cnp.PyArray_ISBOOL(values)
     block.convert = converter(values)
-    block.factors = doubles(source.factors, block.n_rows)
+    return 0
+
+
+cdef inline int open_columns(Dense *block, tuple arrays, object rows, list owner) except -1:
+    cdef Py_ssize_t j, first = rows.start, stop = rows.stop
+    cdef Column *columns = <Column *>scratch(owner, len(arrays) * sizeof(Column))
+    cdef cnp.ndarray values
+    for j in range(len(arrays)):
+        values = arrays[j]
+        if cnp.PyArray_NDIM(values) != 1 or not 0 <= first <= stop <= values.shape[0]:
+            raise ValueError("A kernel was given a column that lacks the block's rows.")
+        columns[j] = Column(
+            <const char *>cnp.PyArray_DATA(values) + first * values.strides[0], values.strides[0],
+            converter(values),
+        )
+    block.columns, block.n_rows, block.n_columns = columns, stop - first, len(arrays)
+    block.data, block.row_stride, block.column_stride = columns.data, columns.stride, 1LL << 40
+    block.item_size, block.dtype, block.is_unsigned, block.convert = 0, -1, False, NULL
     return 0
 
 
@@ -47,23 +79,69 @@ cdef inline bint has_packed_rows(const Dense *block, int dtype) noexcept nogil:
     return block.dtype == dtype and block.column_stride == block.item_size
 
 
-cdef inline void load_tile(
-    const Dense *block, const char *corner, Py_ssize_t n_lines, Py_ssize_t line_stride,
-    Py_ssize_t length, Py_ssize_t stride, double *tile, Py_ssize_t step,
+cdef inline bint is_column_major(const Dense *block) noexcept nogil:
+    return labs(block.column_stride) > labs(block.row_stride)
+
+
+cdef inline Column column_at(const Dense *block, Py_ssize_t row, Py_ssize_t j) noexcept nogil:
+    """Column j, from this row down."""
+    cdef Column column = Column(block.data, block.row_stride, block.convert)
+    if block.columns == NULL:
+        column.data += j * block.column_stride
+    else:
+        column = block.columns[j]
+    column.data += row * column.stride
+    return column
+
+
+cdef inline void convert_across(
+    const Dense *block, Py_ssize_t row, Py_ssize_t first, Py_ssize_t n, double *out
 ) noexcept nogil:
-    """Copy lines (rows or columns) into `tile`, `step` apart, reading memory in its own order.
+    """Part of a row, from column `first` on."""
+    cdef Py_ssize_t j
+    cdef Column column
+    if block.columns == NULL:
+        block.convert(column_at(block, row, first).data, block.column_stride, NULL, n, out)
+        return
+    for j in range(n):
+        column = column_at(block, row, first + j)
+        column.convert(column.data, 0, NULL, 1, out + j)
+
+
+cdef inline const double *read_run(
+    const Dense *block, bint down, Py_ssize_t row, Py_ssize_t j, Py_ssize_t n, double *buffer,
+    bint must_copy,
+) noexcept nogil:
+    """Values down a column or across a row: where they lie, or else in the buffer."""
+    cdef Column column = column_at(block, row, j)
+    cdef Py_ssize_t stride = column.stride if down else block.column_stride
+    if not must_copy and stride == sizeof(double) and is_float64(column.convert):
+        return <const double *>column.data
+    if down:
+        column.convert(column.data, stride, NULL, n, buffer)
+    else:
+        convert_across(block, row, j, n, buffer)
+    return buffer
+
+
+cdef inline void load_tile(
+    const Dense *block, bint down, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_lines,
+    Py_ssize_t length, double *tile, Py_ssize_t step,
+) noexcept nogil:
+    """Copy lines (columns if `down`, else rows) into `tile`, `step` apart, in memory's own order.
 
     Each line may be padded with other finite values or copies, up to a whole vector.
     """
     cdef double runs[F64_LANES][RUN]
     cdef const double *across[F64_LANES]
     cdef f64s square[F64_LANES]
-    cdef Py_ssize_t line, start = 0, count, position, i
-    cdef const char *source
-    cdef bint in_place = block.dtype == cnp.NPY_FLOAT64 and line_stride == sizeof(double)
-    if labs(stride) <= labs(line_stride) or n_lines < F64_LANES:
+    cdef Py_ssize_t line, start = 0, count, position, i, along
+    if down == is_column_major(block) or n_lines < F64_LANES:
         for line in range(n_lines):
-            block.convert(corner + line * line_stride, stride, NULL, length, tile + line * step)
+            read_run(
+                block, down, row + line * (not down), column + line * down, length,
+                tile + line * step, True,
+            )
         return
     while start < n_lines:
         # A short last run, and a short last square, overlap the one before.
@@ -71,12 +149,16 @@ cdef inline void load_tile(
         count = min(<Py_ssize_t>RUN, n_lines - start)
         for position from 0 <= position < length by F64_LANES:
             for i in range(F64_LANES):
-                source = corner + start * line_stride + min(position + i, length - 1) * stride
-                if in_place:
-                    across[i] = <const double *>source
+                along = min(position + i, length - 1)
+                if down:
+                    across[i] = read_run(
+                        block, False, row + along, column + start, count, runs[i], False
+                    )
                 else:
-                    block.convert(source, line_stride, NULL, count, runs[i])
-                    across[i] = runs[i]
+                    across[i] = read_run(
+                        block, True, row + start, column + along, count, runs[i], False
+                    )
+                    ask_for_run(block, row + start, column + min(along + 16, length - 1), count)
             line = 0
             while line < count:
                 line = min(line, count - F64_LANES)
@@ -89,16 +171,26 @@ cdef inline void load_tile(
         start += count
 
 
+cdef inline void ask_for_run(
+    const Dense *block, Py_ssize_t row, Py_ssize_t j, Py_ssize_t n
+) noexcept nogil:
+    """The processor cannot follow so many columns by itself."""
+    cdef Column column = column_at(block, row, j)
+    cdef Py_ssize_t offset
+    for offset from 0 <= offset <= n * min(column.stride, <Py_ssize_t>8) by CACHE_LINE:
+        prefetch_near(column.data + offset)
+
+
 cdef inline void load_columns(
     const Dense *block, Py_ssize_t first_row, Py_ssize_t n_rows,
     Py_ssize_t first_column, Py_ssize_t n_columns, double *tile, Py_ssize_t step,
 ) noexcept nogil:
     """Fill tile[column * step + row], so that rows lie across the lanes."""
     cdef Py_ssize_t i, j
-    load_tile(
-        block, block.data + first_row * block.row_stride + first_column * block.column_stride,
-        n_columns, block.column_stride, n_rows, block.row_stride, tile, step,
-    )
+    if is_column_major(block):
+        for j in range(first_column, first_column + n_columns):
+            ask_for_run(block, first_row + n_rows, j, n_rows)
+    load_tile(block, True, first_row, first_column, n_columns, n_rows, tile, step)
     if block.factors != NULL:
         for j in range(n_columns):
             for i in range(n_rows):
@@ -114,35 +206,33 @@ cdef inline void prefetch_row(const Dense *block, Py_ssize_t row) noexcept nogil
 
 
 cdef inline int open_reader(RowReader *reader, Dense *block, list owner) except -1:
-    cdef bint by_columns = labs(block.column_stride) > labs(block.row_stride)
-    cdef bint short_rows = block.n_columns < F64_LANES
     reader.block = block
     reader.step = round_up(block.n_columns, F64_LANES)
     # Rows that share cache lines are read together.
-    reader.capacity = 32 if by_columns and not short_rows and block.n_columns <= 4096 else 1
+    reader.capacity = 1
+    if is_column_major(block) and (block.n_columns >= F64_LANES or block.columns != NULL):
+        reader.capacity = 32 if block.n_columns <= 2048 else 8
     reader.tile = <double *>scratch(owner, reader.capacity * reader.step * sizeof(double))
-    reader.first = reader.count = 0
+    reader.first = reader.count = reader.latest = 0
     return 0
 
 
 cdef inline const double *read_row(RowReader *reader, Py_ssize_t row) noexcept nogil:
     """Point at the row in float64. The values last until the next call."""
     cdef Dense *block = reader.block
-    cdef const char *source = block.data + row * block.row_stride
     cdef Py_ssize_t i, j
     cdef double *values
     cdef f64s factor
     if block.factors == NULL and has_packed_rows(block, cnp.NPY_FLOAT64):
-        return <const double *>source
+        return <const double *>(block.data + row * block.row_stride)
+    cdef bint is_near = 0 <= row - reader.latest <= 8
+    reader.latest = row
     if not reader.first <= row < reader.first + reader.count:
-        reader.first, reader.count = row, min(reader.capacity, block.n_rows - row)
+        reader.first, reader.count = row, min(reader.capacity, block.n_rows - row) if is_near else 1
         if reader.count == 1:
-            block.convert(source, block.column_stride, NULL, block.n_columns, reader.tile)
+            convert_across(block, row, 0, block.n_columns, reader.tile)
         else:
-            load_tile(
-                block, source, reader.count, block.row_stride,
-                block.n_columns, block.column_stride, reader.tile, reader.step,
-            )
+            load_tile(block, False, row, 0, reader.count, block.n_columns, reader.tile, reader.step)
         if block.factors != NULL:
             for i in range(reader.count):
                 values, factor = reader.tile + i * reader.step, f64_all(block.factors[row + i])

@@ -17,7 +17,7 @@ def to_all(source, table, bint deciding, out):
     cdef list owner = []
     cdef Dense block
     cdef Tile tile
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     cdef Py_ssize_t row, k = table.shape[1]
     cdef Tables centres = Tables(doubles(table, block.n_columns * k), NULL, NULL, k)
     cdef double *squares = doubles(out, block.n_rows * k)
@@ -38,7 +38,7 @@ def to_own(source, centres, labels, out):
     cdef list owner = []
     cdef Dense block
     cdef RowReader readers[F64_LANES]
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     cdef Py_ssize_t first, i, j, row, d = block.n_columns, lead = 1 + 1024 // d
     cdef const double *table = doubles(centres, len(centres) * d)
     cdef const int32_t *own = ints(labels, block.n_rows)
@@ -49,13 +49,15 @@ def to_own(source, centres, labels, out):
     cdef f64s total
     for i in range(F64_LANES):
         open_reader(&readers[i], &block, owner)
-        readers[i].capacity = 1
+    # One tile of a column-major block holds all the rows of a vector.
+    cdef bint has_tile = readers[0].capacity > 1
     with nogil:
         for first from 0 <= first < block.n_rows by F64_LANES:
             for i in range(F64_LANES):
                 row = min(first + i, block.n_rows - 1)
                 prefetch_row(&block, row + lead)
-                rows[i], own_centres[i] = read_row(&readers[i], row), table + own[row] * d
+                rows[i] = read_row(&readers[0 if has_tile else i], row)
+                own_centres[i] = table + own[row] * d
             total = f64_all(0)
             # Transposed, each lane adds one row's columns in order, as the deciding distance does.
             for j from 0 <= j < d by F64_LANES:

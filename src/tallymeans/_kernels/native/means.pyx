@@ -3,7 +3,15 @@
 cimport numpy as cnp
 from arrays cimport doubles, ints, scratch
 from convert cimport packed, widen_vector
-from dense cimport Dense, RowReader, has_packed_rows, open_dense, open_reader, read_row
+from dense cimport (
+    Dense,
+    RowReader,
+    has_packed_rows,
+    is_column_major,
+    open_dense,
+    open_reader,
+    read_row,
+)
 from labelled cimport Labelled, open_labelled, owns, weight_of
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, uint8_t
@@ -46,7 +54,7 @@ def move_rows(source, labelled, previous, cluster_sums):
     cdef Dense block
     cdef RowReader reader
     cdef Labelled rows
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     open_reader(&reader, &block, owner)
     open_labelled(&rows, labelled, block.n_rows)
     cdef const int32_t *before = ints(previous, block.n_rows)
@@ -98,6 +106,7 @@ cdef void apply_updates(
 ) noexcept nogil:
     cdef Py_ssize_t position, stride = reader.block.row_stride
     cdef Py_ssize_t lead = 2 + PREFETCH_COLUMNS // max(<Py_ssize_t>48, sums.n_columns)
+    cdef Py_ssize_t item_size = 0 if is_column_major(reader.block) else reader.block.item_size
     cdef const packed *values
     cdef const char *upcoming
     for position in range(count):
@@ -106,7 +115,7 @@ cdef void apply_updates(
         else:
             values = <const packed *>(<const char *>data + updates[position].row * stride)
         upcoming = <const char *>data + updates[min(position + lead, count - 1)].row * stride
-        add_row(sums, updates[position], values, upcoming, reader.block.item_size)
+        add_row(sums, updates[position], values, upcoming, item_size)
 
 
 cdef inline void add_row(
@@ -183,6 +192,19 @@ def find_means(cluster_sums, inherited, old, style, new, reports):
                 )
             n_worn += worn[cluster] != 0
     return n_worn
+
+
+def add_up_step(weights, shifts, errors):
+    cdef Py_ssize_t cluster, k = len(weights)
+    cdef const double *weight = doubles(weights, k)
+    cdef const double *shift = doubles(shifts, k)
+    cdef const double *error = doubles(errors, k)
+    cdef double gain, all_shifts = 0, all_errors = 0, shares = 0
+    for cluster in range(k):
+        gain = weight[cluster] * shift[cluster]
+        all_shifts, all_errors = all_shifts + shift[cluster], all_errors + error[cluster]
+        shares += gain / max(error[cluster] + gain, 5e-324)
+    return all_shifts, all_errors, shares / k
 
 
 cdef inline void make_unit(double *centre, const double *before, Py_ssize_t d) noexcept nogil:

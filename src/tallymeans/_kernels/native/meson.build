@@ -1,8 +1,8 @@
 add_languages('c', 'cython', native: false)
 
 kernels = [
-  'assign', 'count', 'csr', 'decide', 'distance', 'distinct', 'means', 'moments',
-  'score', 'score_cells', 'seed', 'sparse_distance', 'sparse_means', 'words',
+  'assign', 'count', 'count_codes', 'csr', 'decide', 'distance', 'distinct', 'draw', 'gather',
+  'means', 'moments', 'score', 'score_cells', 'seed', 'sparse_distance', 'sparse_means', 'words',
 ]
 
 instruction_sets = {'baseline': []}

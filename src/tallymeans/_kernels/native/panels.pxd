@@ -35,6 +35,7 @@ ctypedef struct Panels:
     int32_t *centre_in  # [slot]
     int32_t *slot_of  # [centre]
     int32_t *group_of  # [centre]
+    double *centres  # [centre][column]: c
     double *exact  # [panel][column][slot]: c
     float *filter  # [panel][pair of columns][slot][2]: -2 c'
     float *rows  # [centre][column]: c'
@@ -48,6 +49,7 @@ ctypedef struct Panels:
     float *group_drift  # [group]: the most that any of its centres moved
     double *origin  # [column], already times scale
     float *single_origin  # the same, or NULL if float32 cannot hold it and the scale
+    float *room_for_origin
     double scale
     float fresh_lanes[F32_LANES]  # 1 where a row's last vector does not overlap the one before
     float margin

@@ -67,7 +67,7 @@ cdef score(Model *model, source, tuple tables, quick_starts, careful_starts, out
     cdef list owner = []
     cdef Dense block
     cdef Tile tile
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     cdef Py_ssize_t row, k = len(careful_starts), size = block.n_columns * k
     model.tables = Tables(
         doubles(tables[0], size), doubles(tables[1], size), doubles(tables[2], size), k

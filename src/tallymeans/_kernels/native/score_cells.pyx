@@ -4,12 +4,13 @@ cimport cython
 cimport numpy as cnp
 from arrays cimport doubles, ints, longs, scratch
 from cells cimport add_cells
+from levels cimport CodeTile, list_levels, load_codes, open_codes
 from libc.math cimport INFINITY, fabs, trunc
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from simd cimport *
-from source cimport Source, cells_of, column_of, open_source
+from source cimport Source, cells_of, open_source
 from sparse cimport Cells
-from terms cimport COUNT, GAUSSIAN, PRESENCE, PRODUCT, Tables
+from terms cimport COUNT, ENTRY, GAUSSIAN, PRESENCE, PRODUCT, Tables
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
@@ -50,7 +51,7 @@ cdef class Scorer:
             self.steep_columns = ints(zeros.steep_columns, self.n_steep)
             if self.n_steep:
                 self.is_stored = <uint8_t *>scratch(self.owner, self.source.n_columns)
-        cdef Py_ssize_t i, room = block.longest_row if self.source.sparse else self.source.n_columns
+        cdef Py_ssize_t i, room = block.longest_row if self.source.sparse else 0
         room = max(room, self.n_steep)
         self.values = <double *>scratch(self.owner, room * (3 * sizeof(double) + sizeof(int32_t)))
         self.ones, self.minus_ones = self.values + room, self.values + 2 * room
@@ -166,65 +167,51 @@ def gaussian(block, tables, zeros, log_prior, out):
 
 def categories(block, log_prob, starts, zeros, log_prior, out):
     cdef Scorer scorer = Scorer(block, zeros, log_prior, out)
-    cdef Py_ssize_t row, j, count, d = scorer.source.n_columns
+    cdef Py_ssize_t row, d = scorer.source.n_columns
     cdef const int64_t *first_level = longs(starts, d + 1)
-    cdef const double *table = doubles(log_prob, first_level[d] * scorer.k)
-    cdef const double *before = scorer.log_prior
-    cdef double *firsts = <double *>scratch(scorer.owner, (d + 1) * sizeof(double))
+    cdef Tables table = Tables(doubles(log_prob, first_level[d] * scorer.k), NULL, NULL, scorer.k)
+    if not scorer.source.sparse:
+        return dense_categories(scorer, first_level, table)
     cdef Cells cells
+    cdef const double *before
     cdef bint valid = True
     with nogil:
-        for j in range(d + 1):
-            firsts[j] = first_level[j]
         for row in range(scorer.source.n_rows):
             cells = cells_of(&scorer.source, row)
-            count = cells.count
-            if scorer.source.sparse:
-                before = scorer.start_from_zeros(cells, row)
-            if scorer.source.sparse or not list_known(cells.values, firsts, d, scorer.listed):
-                valid &= list_any(cells, firsts, scorer.listed)
-                count = drop_unknown(scorer.listed, count)
-            scorer.add_products(Cells(scorer.listed, scorer.ones, count), table, before, row)
+            before = scorer.start_from_zeros(cells, row)
+            valid &= list_stored(cells, first_level, scorer.listed)
+            cells.columns = scorer.listed
+            add_cells(ENTRY, cells, table, before, scorer.scores + row * scorer.k)
     return valid
 
 
-cdef inline bint list_known(
-    const double *codes, const double *firsts, Py_ssize_t d, int32_t *levels
-) noexcept nogil:
-    """The usual case, a vector at a time. Returns whether every code is a known category."""
-    # Adding this and taking it away rounds to a whole number.
-    cdef f64s code, level, excess, rounder = f64_all(1.5 * 2.0 ** 52)
-    cdef int odd = 0, all_lanes = (1 << F64_LANES) - 1
-    cdef Py_ssize_t j
-    if d < F64_LANES:
-        return False
-    for j from 0 <= j < d by F64_LANES:
-        # The last vector overlaps the one before.
-        j = min(j, d - F64_LANES)
-        code = f64_load(codes + j)
-        level, excess = f64_load(firsts + j) + code, ((code + rounder) - rounder) - code
-        odd |= f64_below(level, f64_load(firsts + j + 1)) ^ all_lanes
-        odd |= f64_below(code, f64_all(0)) | f64_below(f64_min(excess, -excess), f64_all(0))
-        i32_store_whole(levels + j, level)
-    return odd == 0
+cdef dense_categories(Scorer scorer, const int64_t *first_level, Tables table):
+    cdef CodeTile codes
+    open_codes(&codes, &scorer.source.dense, first_level, scorer.owner)
+    cdef Py_ssize_t first, row, d = scorer.source.n_columns, k = scorer.k
+    cdef const double *log_prior = scorer.log_prior
+    cdef double *scores = scorer.scores
+    cdef bint valid = True
+    with nogil:
+        for first from 0 <= first < scorer.source.n_rows by codes.capacity:
+            valid &= load_codes(&codes, first)
+            list_levels(&codes)
+            for row in range(codes.n_rows):
+                add_cells(
+                    ENTRY, Cells(codes.levels + row * codes.step, NULL, d), table, log_prior,
+                    scores + (first + row) * k,
+                )
+    return valid
 
 
-cdef inline bint list_any(Cells cells, const double *firsts, int32_t *levels) noexcept nogil:
+cdef inline bint list_stored(Cells cells, const int64_t *firsts, int32_t *levels) noexcept nogil:
     """An unknown or missing code gets -1. Returns whether all are valid."""
     cdef Py_ssize_t i, j
     cdef double code
     cdef bint known, bad = False
     for i in range(cells.count):
-        code, j = cells.values[i], column_of(cells, i)
+        code, j = cells.values[i], cells.columns[i]
         bad |= (code < 0) | (code == INFINITY) | (code > trunc(code))
         known = (code >= 0) & (code < firsts[j + 1] - firsts[j])
-        levels[i] = <int32_t>(firsts[j] + code if known else -1)
+        levels[i] = firsts[j] + <int32_t>code if known else -1
     return not bad
-
-
-cdef inline Py_ssize_t drop_unknown(int32_t *levels, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, count = 0
-    for i in range(n):
-        levels[count] = levels[i]
-        count += levels[i] >= 0
-    return count

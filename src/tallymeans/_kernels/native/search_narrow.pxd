@@ -1,48 +1,62 @@
-# The search for few columns and few centres: one group, so one lower bound a row (Hamerly).
+# The search for few centres, or few columns: one group, so one lower bound a row (Hamerly).
 # The rows in doubt are packed across the lanes and meet every centre.
 
+cimport numpy as cnp
 from arrays cimport scratch
 from bounds cimport Run, settle_row
-from dense cimport Dense
-from libc.stdint cimport int32_t
+from convert cimport packed
+from dense cimport Column, Dense, column_at, is_column_major, read_row
+from libc.stdint cimport int32_t, uint8_t
 from panels cimport HUGE_NORM, HUGE_SCORE, Panels, lower_bound, upper_bound
+from shift cimport dtype_in_place, shift_row
 from simd cimport *
 
 cdef enum:
     BATCH_VECTORS = REGISTERS // 8
     BATCH = BATCH_VECTORS * F32_LANES
+    TILE_VALUES = 4096  # packed at a time, so that they stay in the first-level cache
 
 ctypedef struct Narrow:
-    double *column  # [row]
     float *columns  # [column][row], `step` apart: -2 x'
-    Py_ssize_t step
+    double *column  # [row]: one column on its way there
+    float *rows  # [lane][column]: or else a vector's worth of rows
+    Py_ssize_t capacity, step
 
 
 cdef inline int open_narrow(
     Narrow *work, const Panels *panels, Py_ssize_t n_rows, list owner
 ) except -1:
-    work.step = n_rows + 16
-    work.column = <double *>scratch(owner, work.step * (8 + 4 * panels.n_columns))
+    cdef Py_ssize_t d = panels.n_columns
+    work.capacity = min(n_rows, round_up(TILE_VALUES // d + 1, BATCH))
+    work.step = work.capacity + 16
+    work.column = <double *>scratch(owner, work.step * (8 + 4 * d) + F32_LANES * panels.step * 4)
     work.columns = <float *>(work.column + work.step)
+    work.rows = work.columns + work.step * d
     return 0
 
 
 cdef inline void search_narrow(Run *run, const Run *following, Narrow *work) noexcept nogil:
-    cdef Py_ssize_t first, d = run.panels.n_columns
-    cdef Py_ssize_t count = run.n_open
-    cdef Py_ssize_t n_ahead = 0 if following == NULL else following.n_open
-    cdef Py_ssize_t asked = 0, pace = n_ahead * BATCH // max(count, <Py_ssize_t>1) + 1
-    pack_columns(run, work, count)
-    for first from 0 <= first < count by BATCH:
-        ask_for_rows(following, asked, min(asked + pace, n_ahead))
-        asked += pace
-        # With the column count a constant, the rows stay in registers.
-        if d == 2:
-            search_batch(2, run, work, first, count)
-        elif d == 3:
-            search_batch(3, run, work, first, count)
+    cdef Py_ssize_t start, first, count, d = run.panels.n_columns
+    cdef bint by_rows = d >= F32_LANES and not is_column_major(run.reader.block)
+    cdef Py_ssize_t n_ahead = 0 if following == NULL or by_rows else following.n_open
+    cdef Py_ssize_t asked = 0, pace = n_ahead * BATCH // max(run.n_open, <Py_ssize_t>1) + 1
+    cdef const int32_t *rows
+    for start from 0 <= start < run.n_open by work.capacity:
+        rows, count = run.open_rows + start, min(work.capacity, run.n_open - start)
+        if by_rows:
+            pack_rows(run, work, start, count)
         else:
-            search_batch(d, run, work, first, count)
+            pack_columns(run, work, rows, count)
+        for first from 0 <= first < count by BATCH:
+            ask_for_rows(following, asked, min(asked + pace, n_ahead))
+            asked += pace
+            # With the column count a constant, the rows stay in registers.
+            if d == 2:
+                search_batch(2, 1, run, work, rows, first, count)
+            elif d == 3:
+                search_batch(3, 1, run, work, rows, first, count)
+            else:
+                search_batch(d, 2, run, work, rows, first, count)
 
 
 cdef inline void ask_for_rows(const Run *run, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
@@ -53,18 +67,20 @@ cdef inline void ask_for_rows(const Run *run, Py_ssize_t first, Py_ssize_t stop)
         prefetch(block.data + (run.first_row + run.open_rows[i]) * block.row_stride)
 
 
-cdef inline void pack_columns(Run *run, Narrow *work, Py_ssize_t count) noexcept nogil:
+cdef inline void pack_columns(
+    const Run *run, Narrow *work, const int32_t *rows, Py_ssize_t count
+) noexcept nogil:
     cdef const Dense *block = run.reader.block
-    cdef const char *corner = block.data + run.first_row * block.row_stride
     cdef f64s scale = f64_all(-2 * run.panels.scale), origin
+    cdef const int32_t *picks = NULL if rows[count - 1] - rows[0] == count - 1 else rows
     cdef Py_ssize_t i, j
+    cdef Column column
     for j in range(block.n_columns):
-        block.convert(
-            corner + j * block.column_stride, block.row_stride, run.open_rows, count, work.column
-        )
+        column = column_at(block, run.first_row + (rows[0] if picks == NULL else 0), j)
+        column.convert(column.data, column.stride, picks, count, work.column)
         if block.factors != NULL:
             for i in range(count):
-                work.column[i] *= block.factors[run.first_row + run.open_rows[i]]
+                work.column[i] *= block.factors[run.first_row + rows[i]]
         origin = f64_all(2 * run.panels.origin[j])
         for i from 0 <= i < count by F64_LANES:
             f64_store_as_f32(
@@ -72,9 +88,57 @@ cdef inline void pack_columns(Run *run, Narrow *work, Py_ssize_t count) noexcept
             )
 
 
-cdef inline void search_batch(
-    Py_ssize_t d, Run *run, Narrow *work, Py_ssize_t first, Py_ssize_t count
+cdef inline void pack_rows(
+    Run *run, Narrow *work, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
+    cdef const Dense *block = run.reader.block
+    cdef const char *corner = block.data + run.first_row * block.row_stride
+    cdef int dtype = dtype_in_place(run.panels, block)
+    if dtype == cnp.NPY_FLOAT32:
+        pack_as(<const float *>corner, run, work, start, count)
+    elif dtype == cnp.NPY_UINT8:
+        pack_as(<const uint8_t *>corner, run, work, start, count)
+    else:
+        pack_as(<const double *>corner, run, work, start, count)
+
+
+cdef inline void pack_as(
+    const packed *corner, Run *run, Narrow *work, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    """Shift the rows a vector's worth at a time, and transpose them."""
+    # A copy, which no store can alias, stays in registers.
+    cdef Panels panels = run.panels[0]
+    cdef Narrow tiles = work[0]
+    cdef Py_ssize_t first, lane, j, d = panels.n_columns, stride = run.reader.block.row_stride
+    cdef Py_ssize_t lead = 2 + 1024 // d, last = run.n_open - 1 - start
+    cdef const int32_t *rows = run.open_rows + start
+    cdef const packed *values
+    cdef f32s square[F32_LANES]
+    for first from 0 <= first < count by F32_LANES:
+        for lane in range(first, min(first + F32_LANES, count)):
+            if packed is double:
+                values = read_row(run.reader, run.first_row + rows[lane])
+            else:
+                values = <const packed *>(<const char *>corner + rows[lane] * stride)
+            shift_row(
+                &panels, values, <const char *>corner + rows[min(lane + lead, last)] * stride,
+                panels.rows, tiles.rows + (lane - first) * panels.step,
+            )
+        for j from 0 <= j < d by F32_LANES:
+            # The last square overlaps the one before.
+            j = min(j, d - F32_LANES)
+            for lane in range(F32_LANES):
+                square[lane] = f32_load(tiles.rows + lane * panels.step + j) * f32_all(-2)
+            f32_transpose(square)
+            for lane in range(F32_LANES):
+                f32_store(tiles.columns + (j + lane) * tiles.step + first, square[lane])
+
+
+cdef inline void search_batch(
+    Py_ssize_t d, int n_together, Run *run, Narrow *work, const int32_t *rows, Py_ssize_t first,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Centres are scored `n_together` at a time. One past the last has a huge bias."""
     cdef const Panels *panels = run.panels
     cdef const float *columns = work.columns + first
     cdef const float *centre
@@ -82,32 +146,37 @@ cdef inline void search_batch(
     cdef f32s own_part[BATCH_VECTORS]
     cdef f32s best[BATCH_VECTORS]
     cdef f32s second[BATCH_VECTORS]
-    cdef f32s scores[BATCH_VECTORS]
+    cdef f32s scores[2][BATCH_VECTORS]
     cdef f32s x
-    cdef Py_ssize_t slot, j, v, step = work.step
+    cdef Py_ssize_t slot, j, v, c, step = work.step
     cdef int32_t tag_mask = panels.tag_mask
     for v in range(BATCH_VECTORS):
         norms[v], best[v], second[v] = f32_all(0), f32_all(HUGE_SCORE), f32_all(HUGE_SCORE)
-        for j in range(d):
+    for j in range(d):
+        for v in range(BATCH_VECTORS):
             x = f32_load(columns + j * step + v * F32_LANES)
             norms[v] = f32_fma(x, x, norms[v])
+    for v in range(BATCH_VECTORS):
         norms[v] = norms[v] * f32_all(0.25)
         own_part[v] = norms[v] * f32_all(1 - panels.margin)
-    for slot in range(panels.n_centres):
+    for slot from 0 <= slot < panels.n_centres by n_together:
         centre = panels.rows + slot * panels.step
-        for v in range(BATCH_VECTORS):
-            scores[v] = own_part[v] + f32_all(panels.bias[slot])
+        for c in range(n_together):
+            for v in range(BATCH_VECTORS):
+                scores[c][v] = own_part[v] + f32_all(panels.bias[slot + c])
         for j in range(d):
             for v in range(BATCH_VECTORS):
                 x = f32_load(columns + j * step + v * F32_LANES)
-                scores[v] = f32_fma(x, f32_all(centre[j]), scores[v])
-        for v in range(BATCH_VECTORS):
-            x = f32_tag(scores[v], tag_mask, i32_all(slot))
-            second[v] = f32_min(second[v], f32_max(best[v], x))
-            best[v] = f32_min(best[v], x)
+                for c in range(n_together):
+                    scores[c][v] = f32_fma(x, f32_all(centre[c * panels.step + j]), scores[c][v])
+        for c in range(n_together):
+            for v in range(BATCH_VECTORS):
+                x = f32_tag(scores[c][v], tag_mask, i32_all(slot + c))
+                second[v] = f32_min(second[v], f32_max(best[v], x))
+                best[v] = f32_min(best[v], x)
     for v in range(BATCH_VECTORS):
         record(
-            run, run.open_rows + first + v * F32_LANES, count - first - v * F32_LANES,
+            run, rows + first + v * F32_LANES, count - first - v * F32_LANES,
             best[v], second[v], norms[v],
         )
 

@@ -89,7 +89,7 @@ cdef inline Py_ssize_t tighten(Run *run, Wide *work) noexcept nogil:
 
 
 cdef inline Py_ssize_t enter_rows(Run *run, Wide *work, Py_ssize_t n_open) noexcept nogil:
-    """Set the open rows up to meet groups, settle those too large for the filter, count the rest."""
+    """Settle the open rows that are too large for the filter. Enter the rest, and count them."""
     cdef int32_t *open_rows = run.open_rows
     cdef const int32_t *labels = run.labels
     cdef const int32_t *group_of = run.panels.group_of
@@ -120,11 +120,11 @@ cdef inline void fold_lanes(f32s *best, f32s *second) noexcept nogil:
     cdef int i, level
     for level in range(lowest_bit(F32_LANES)):
         for i in range(F64_LANES >> level):
-            even = f32_evens(best[2 * i], best[2 * i + 1])
-            odd = f32_odds(best[2 * i], best[2 * i + 1])
+            even = f32_evens_at(level, best[2 * i], best[2 * i + 1])
+            odd = f32_odds_at(level, best[2 * i], best[2 * i + 1])
             lesser_second = f32_min(
-                f32_evens(second[2 * i], second[2 * i + 1]),
-                f32_odds(second[2 * i], second[2 * i + 1]),
+                f32_evens_at(level, second[2 * i], second[2 * i + 1]),
+                f32_odds_at(level, second[2 * i], second[2 * i + 1]),
             )
             best[i], second[i] = f32_min(even, odd), f32_min(f32_max(even, odd), lesser_second)
 

@@ -73,7 +73,7 @@ def try_centres(source, table, weights, closest, errors):
     cdef list owner = []
     cdef Dense block
     cdef Tile tile
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     cdef Py_ssize_t row, k = table.shape[1]
     cdef Tables centres = Tables(doubles(table, block.n_columns * k), NULL, NULL, k)
     cdef Trials trials = open_trials(block.n_rows, k, weights, closest, errors)
@@ -89,7 +89,7 @@ def try_sketched_centres(source, sketch, centres, origin, weights, closest, erro
     cdef Dense block
     cdef RowReader reader
     cdef Sketch rounded_rows
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     open_reader(&reader, &block, owner)
     open_sketch(&rounded_rows, sketch, block.n_rows, block.n_columns)
     cdef Py_ssize_t row, k = len(centres), d = block.n_columns
@@ -200,7 +200,7 @@ def sketch_rows(source, origin, sketch):
     cdef Dense block
     cdef RowReader reader
     cdef Sketch target
-    open_dense(&block, source)
+    open_dense(&block, source, owner)
     open_reader(&reader, &block, owner)
     open_sketch(&target, sketch, block.n_rows, block.n_columns)
     cdef Py_ssize_t row, j, lane, d = block.n_columns, n_pairs = target.n_pairs

@@ -18,7 +18,7 @@ ctypedef struct Measures:
     f32s norm  # |x'|^2
     f32s square  # |x' - c'|^2
 
-# Every row's codes, made in the first pass and read in place of the rows in the later ones.
+# Every row's codes, made in one pass and read in place of the rows in the later ones.
 ctypedef struct KeptCodes:
     int32_t *codes  # [row][pair], or NULL if none are kept
     Size *sizes  # [row]
@@ -32,8 +32,14 @@ ctypedef struct Shifted:
     Size *sizes  # [row]
     KeptCodes kept  # from the block's first row on
     int32_t slack
-    int dtype_in_place  # if the rows can skip float64, which takes `single_origin`
+    int dtype_in_place
     Py_ssize_t lead  # how many rows ahead to prefetch
+
+
+cdef inline int dtype_in_place(const Panels *panels, const Dense *block) noexcept nogil:
+    """The rows' dtype if they can skip float64, else -1."""
+    cdef bint is_plain = block.factors == NULL and has_packed_rows(block, block.dtype)
+    return block.dtype if is_plain and panels.single_origin != NULL else -1
 
 
 cdef inline int open_shifted(
@@ -41,8 +47,7 @@ cdef inline int open_shifted(
     const KeptCodes *kept, list owner,
 ) except -1:
     """`kept` is NULL for a filter in float32."""
-    cdef bint in_place = panels.single_origin != NULL and block.factors == NULL
-    shifted.dtype_in_place = block.dtype if in_place and has_packed_rows(block, block.dtype) else -1
+    shifted.dtype_in_place = dtype_in_place(panels, block)
     shifted.lead = 1 + PREFETCH_COLUMNS // max(<Py_ssize_t>64, block.n_columns)
     shifted.kept = KeptCodes(NULL, NULL, 0, False) if kept == NULL else kept[0]
     shifted.rows = <float *>scratch(owner, (n_rows if kept == NULL else 1) * panels.step * 4)

@@ -96,8 +96,8 @@ PRIMITIVE f32s f32_join(f64s low, f64s high) {
     return _mm512_insertf32x8(
         _mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
 }
-PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)));
+PRIMITIVE i32s i32_load_u8(const uint8_t *p) {
+    return (i32s)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p));
 }
 PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
     return (f32s)((i32s)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)p)) << 16);
@@ -109,8 +109,8 @@ PRIMITIVE f64s f64_load_i32(const int32_t *p) {
 PRIMITIVE f32s f32_join(f64s low, f64s high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 }
-PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p)));
+PRIMITIVE i32s i32_load_u8(const uint8_t *p) {
+    return (i32s)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)p));
 }
 PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
     return (f32s)((i32s)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)p)) << 16);
@@ -120,14 +120,13 @@ PRIMITIVE f64s f64_load_i32(const int32_t *p) {
 }
 #else
 PRIMITIVE f32s f32_join(f64s low, f64s high) { return (f32s){low[0], low[1], high[0], high[1]}; }
-PRIMITIVE f32s f32_load_u8(const uint8_t *p) {
-    return __builtin_convertvector((i32s){p[0], p[1], p[2], p[3]}, f32s);
-}
+PRIMITIVE i32s i32_load_u8(const uint8_t *p) { return (i32s){p[0], p[1], p[2], p[3]}; }
 PRIMITIVE f32s f32_load_bfloat(const uint16_t *p) {
     return (f32s)((i32s){p[0], p[1], p[2], p[3]} << 16);
 }
 PRIMITIVE f64s f64_load_i32(const int32_t *p) { return (f64s){p[0], p[1]}; }
 #endif
+PRIMITIVE f32s f32_load_u8(const uint8_t *p) { return f32_from_i32(i32_load_u8(p)); }
 
 /* table[index] for each lane. The table has n entries, and may be read 31 past them. */
 PRIMITIVE f32s f32_look_up(const float *table, int n, const int32_t *indices) {
@@ -204,7 +203,8 @@ PRIMITIVE f64s f64_max(f64s a, f64s b) { return NATIVE(max_pd, vmaxq_f64)(a, b);
 PRIMITIVE f32s f32_sqrt(f32s a) { return NATIVE(sqrt_ps, vsqrtq_f32)(a); }
 PRIMITIVE f64s f64_sqrt(f64s a) { return NATIVE(sqrt_pd, vsqrtq_f64)(a); }
 
-/* Comparisons give masks: lanes of all ones or all zeros. */
+/* Comparisons give masks, lanes of all ones or all zeros; but above gives 1 or 0. */
+PRIMITIVE i32s i32_above(i32s v, int32_t limit) { return -(v > limit); }
 PRIMITIVE i64s f64_less(f64s a, f64s b) { return (i64s)(a < b); }
 PRIMITIVE i64s f64_equal(f64s a, f64s b) { return (i64s)(a == b); }
 PRIMITIVE f64s f64_select(i64s mask, f64s yes, f64s no) {
@@ -224,6 +224,33 @@ PRIMITIVE i32s i32_evens(i32s a, i32s b) { return (i32s)f32_evens((f32s)a, (f32s
 PRIMITIVE i32s i32_odds(i32s a, i32s b) { return (i32s)f32_odds((f32s)a, (f32s)b); }
 PRIMITIVE f64s f64_evens(f64s a, f64s b) { return SHUFFLE(i64s, a, b, F64_EVERY_OTHER(0)); }
 PRIMITIVE f64s f64_odds(f64s a, f64s b) { return SHUFFLE(i64s, a, b, F64_EVERY_OTHER(1)); }
+
+/* The same for a tree of deals from level 0 up, by cheaper shuffles: the first levels deal lanes
+ * within 16 bytes, and the later ones deal 16 bytes at a time. The tree's result is the same. */
+#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#define DEAL_BLOCKS(a, b, odd) _mm512_shuffle_f32x4(a, b, (odd) ? 0xdd : 0x88)
+#else
+#define DEAL_BLOCKS(a, b, odd) _mm256_permute2f128_ps(a, b, (odd) ? 0x31 : 0x20)
+#endif
+PRIMITIVE f32s f32_evens_at(int level, f32s a, f32s b) {
+    return level < 2 ? (f32s)X86(shuffle_ps)(a, b, 0x88) : (f32s)DEAL_BLOCKS(a, b, 0);
+}
+PRIMITIVE f32s f32_odds_at(int level, f32s a, f32s b) {
+    return level < 2 ? (f32s)X86(shuffle_ps)(a, b, 0xdd) : (f32s)DEAL_BLOCKS(a, b, 1);
+}
+PRIMITIVE f64s f64_evens_at(int level, f64s a, f64s b) {
+    return level < 1 ? (f64s)X86(unpacklo_pd)(a, b) : (f64s)DEAL_BLOCKS((f32s)a, (f32s)b, 0);
+}
+PRIMITIVE f64s f64_odds_at(int level, f64s a, f64s b) {
+    return level < 1 ? (f64s)X86(unpackhi_pd)(a, b) : (f64s)DEAL_BLOCKS((f32s)a, (f32s)b, 1);
+}
+#else
+PRIMITIVE f32s f32_evens_at(int level, f32s a, f32s b) { return f32_evens(a, b); }
+PRIMITIVE f32s f32_odds_at(int level, f32s a, f32s b) { return f32_odds(a, b); }
+PRIMITIVE f64s f64_evens_at(int level, f64s a, f64s b) { return f64_evens(a, b); }
+PRIMITIVE f64s f64_odds_at(int level, f64s a, f64s b) { return f64_odds(a, b); }
+#endif
 
 PRIMITIVE float f32_sum(f32s v) {
     for (int n = F32_LANES; n > 1; n /= 2) v = f32_evens(v, v) + f32_odds(v, v);

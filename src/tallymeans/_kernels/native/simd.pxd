@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
     f64s f64_load_f32(const float *p)
     f64s f64_load_u8(const uint8_t *p)
     f64s f64_load_i32(const int32_t *p)
+    i32s i32_load_u8(const uint8_t *p)
     f32s f32_load_u8(const uint8_t *p)
     f32s f32_load_bfloat(const uint16_t *p)
     f32s f32_look_up(const float *table, int n, const int32_t *indices)
@@ -56,6 +57,7 @@ cdef extern from "simd.h" nogil:
     i32s pairs_dot(i32s a, i32s b)
     i32s pairs_add_dot(i32s sum, i32s a, i32s b)
 
+    i32s i32_above(i32s v, int32_t limit)
     i64s f64_less(f64s a, f64s b)
     i64s f64_equal(f64s a, f64s b)
     f64s f64_select(i64s mask, f64s yes, f64s no)
@@ -75,8 +77,10 @@ cdef extern from "simd.h" nogil:
     f32s f32_odds(f32s a, f32s b)
     i32s i32_evens(i32s a, i32s b)
     i32s i32_odds(i32s a, i32s b)
-    f64s f64_evens(f64s a, f64s b)
-    f64s f64_odds(f64s a, f64s b)
+    f32s f32_evens_at(int level, f32s a, f32s b)
+    f32s f32_odds_at(int level, f32s a, f32s b)
+    f64s f64_evens_at(int level, f64s a, f64s b)
+    f64s f64_odds_at(int level, f64s a, f64s b)
     float f32_sum(f32s v)
     float f32_largest(f32s v)
     double f64_sum(f64s v)
@@ -106,19 +110,30 @@ cdef inline f32s f32_sums(f32s *vectors) noexcept nogil:
     for level in range(lowest_bit(F32_LANES)):
         for i in range(F64_LANES >> level):
             vectors[i] = (
-                f32_evens(vectors[2 * i], vectors[2 * i + 1])
-                + f32_odds(vectors[2 * i], vectors[2 * i + 1])
+                f32_evens_at(level, vectors[2 * i], vectors[2 * i + 1])
+                + f32_odds_at(level, vectors[2 * i], vectors[2 * i + 1])
             )
     return vectors[0]
 
 
+cdef inline void f32_transpose(f32s *square) noexcept nogil:
+    """Transpose F32_LANES vectors: each deal rotates one bit between lane and vector number."""
+    cdef f32s dealt[F32_LANES]
+    cdef int i, level
+    for level in range(lowest_bit(F32_LANES)):
+        for i in range(F64_LANES):
+            dealt[i] = f32_evens_at(level, square[2 * i], square[2 * i + 1])
+            dealt[i + F64_LANES] = f32_odds_at(level, square[2 * i], square[2 * i + 1])
+        for i in range(F32_LANES):
+            square[i] = dealt[i]
+
+
 cdef inline void f64_transpose(f64s *square) noexcept nogil:
-    """Transpose F64_LANES vectors: each deal rotates one bit between lane and vector number."""
     cdef f64s dealt[F64_LANES]
-    cdef int i, _deal
-    for _deal in range(lowest_bit(F64_LANES)):
+    cdef int i, level
+    for level in range(lowest_bit(F64_LANES)):
         for i in range(F64_LANES // 2):
-            dealt[i] = f64_evens(square[2 * i], square[2 * i + 1])
-            dealt[i + F64_LANES // 2] = f64_odds(square[2 * i], square[2 * i + 1])
+            dealt[i] = f64_evens_at(level, square[2 * i], square[2 * i + 1])
+            dealt[i + F64_LANES // 2] = f64_odds_at(level, square[2 * i], square[2 * i + 1])
         for i in range(F64_LANES):
             square[i] = dealt[i]

@@ -17,7 +17,7 @@ cdef inline int open_source(Source *source, object block, list owner) except -1:
         open_sparse(&source.csr, block, owner)
         source.n_rows, source.n_columns = source.csr.n_rows, source.csr.n_columns
     else:
-        open_dense(&source.dense, block)
+        open_dense(&source.dense, block, owner)
         open_reader(&source.reader, &source.dense, owner)
         source.n_rows, source.n_columns = source.dense.n_rows, source.dense.n_columns
     return 0

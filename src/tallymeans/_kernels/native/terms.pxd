@@ -4,6 +4,7 @@
 from simd cimport *
 
 cdef enum Term:
+    ENTRY  # a
     PRODUCT  # x * a
     COUNT  # the same, but zero times an infinity is zero
     PRESENCE  # x * b + (1 - x) * c, with the same care; nothing where x is missing
@@ -33,6 +34,8 @@ cdef inline f64s times(f64s count, f64s entry) noexcept nogil:
 
 cdef inline f64s add_term(Term term, f64s total, f64s x, f64s a, f64s b, f64s c) noexcept nogil:
     cdef f64s gap = x - a
+    if term == ENTRY:
+        return total + a
     if term == PRODUCT:
         return f64_fma(x, a, total)
     if term == COUNT:

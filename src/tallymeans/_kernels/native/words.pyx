@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from arrays cimport ints, longs, pointer, scratch
 from buffer cimport Buffer, copy_of, release, reserve
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND
 from lexicon cimport Word, Words, add_word, close_words, find_word, open_words, word_at
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -32,6 +33,14 @@ ctypedef struct Numbered:
     int64_t number
 
 
+cdef inline int heed_ctrl_c(Py_ssize_t n_done) except -1 nogil:
+    """For the loops over a whole vocabulary, which is not cut into blocks."""
+    if n_done % 65536 == 65535:
+        with gil:
+            PyErr_CheckSignals()
+    return 0
+
+
 @cython.final
 cdef class Lexicon:
     cdef Words held
@@ -42,6 +51,7 @@ cdef class Lexicon:
         open_words(&self.held, salt)
         try:
             for word in words:
+                heed_ctrl_c(self.held.count)
                 encoded = word.encode()
                 reserve(&padded, len(encoded) + 8)
                 memcpy(padded.data, <const char *>encoded, len(encoded))
@@ -71,6 +81,7 @@ cdef class Lexicon:
         cdef Word word
         words = []
         for i in range(self.held.count):
+            heed_ctrl_c(i)
             word = word_at(&self.held, i)
             words.append(PyUnicode_DecodeUTF8(word.text, word.length, NULL))
         return words
@@ -81,6 +92,7 @@ cdef class Lexicon:
         cdef Py_ssize_t i, n = len(numbers)
         with nogil:
             for i in range(n):
+                heed_ctrl_c(i)
                 add_word(&selection.held, word_at(&self.held, chosen[i]))
         return selection
 
@@ -93,6 +105,7 @@ cdef class Lexicon:
         heads = np.zeros(n, np.int64)
         cdef int64_t *head = longs(heads, n)
         for i in range(n):
+            heed_ctrl_c(i)
             word = word_at(&self.held, chosen[i])
             for j in range(min(word.length, <Py_ssize_t>7)):
                 head[i] |= <int64_t><uint8_t>word.text[j] << 8 * (6 - j)
@@ -103,6 +116,7 @@ cdef class Lexicon:
         cdef Numbered *tied = <Numbered *>scratch(owner, n * sizeof(Numbered))
         with nogil:
             for i in range(1, n + 1):
+                heed_ctrl_c(i)
                 if i == n or head[i] != head[first]:
                     if i - first > 1:
                         sort_fully(&self.held, ordered + first, i - first, tied)

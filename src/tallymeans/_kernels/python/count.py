@@ -1,10 +1,10 @@
-"""Per-class totals: of counts, of present features and of categories."""
+"""Per-class totals of counts, and of present features."""
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Block, Floats, Labelled, Positions, Sparse
+from tallymeans._kernels.arguments import Block, Floats, Labelled
 from tallymeans._kernels.python import terms
-from tallymeans._kernels.python.reading import cells, owned_cells
+from tallymeans._kernels.python.reading import owned_cells
 
 BACKEND = "python"
 
@@ -32,29 +32,3 @@ def add_presence(
     np.add.at(present, (labels, columns), terms.times(shares, weights))
     np.add.at(missing, (labels, columns), weights * np.isnan(values))
     return valid
-
-
-@np.errstate(all="ignore")
-def raise_highest_codes(block: Block, weights: Floats | None, highest: Floats) -> bool:
-    """Raise `highest` to each column's largest category among the rows that have weight."""
-    rows, columns, values = cells(block)
-    counted = slice(None) if weights is None else weights[rows] > 0
-    np.fmax.at(highest, columns[counted], values[counted])
-    return terms.are_codes(values)
-
-
-def add_categories(
-    block: Block,
-    labelled: Labelled,
-    starts: Positions,
-    class_weights: Floats,
-    counts: Floats,
-    stored: Floats,
-) -> None:
-    """Count code c of column j at ``starts[j] + c``, and for CSR the weight of stored cells."""
-    labels, columns, values, weights = owned_cells(block, labelled, class_weights)
-    known = values < np.diff(starts)[columns]
-    levels = starts[columns[known]] + values[known].astype(np.int64)
-    np.add.at(counts, (labels[known], levels), weights[known])
-    if isinstance(block, Sparse):
-        np.add.at(stored, (labels, columns), weights)

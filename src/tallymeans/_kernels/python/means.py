@@ -69,3 +69,15 @@ def find_means(
     worn = np.where(filled, ~sound, weight_traffic > 0)
     reports[:] = ((new - old) ** 2).sum(axis=1), np.where(filled, errors, 0), worn
     return int(worn.sum())
+
+
+@np.errstate(all="ignore")
+def add_up_step(weights: Floats, shifts: Floats, errors: Floats) -> tuple[float, float, float]:
+    """The sum of the squared moves, that of the errors, and the mean relative move.
+
+    A cluster's relative move is its squared move as a share of its variance before it.
+    """
+    gains = weights * shifts
+    shares = gains / np.maximum(errors + gains, 5e-324)
+    shift, error, share = sum_in_order(np.column_stack([shifts, errors, shares])).tolist()
+    return shift, error, share / len(weights)

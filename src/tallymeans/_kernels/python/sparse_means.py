@@ -1,4 +1,4 @@
-"""Centres of CSR rows. This twin has no use for their support or their coarse table."""
+"""Centres of CSR rows. This twin has no use for their coarse table."""
 
 import numpy as np
 
@@ -19,8 +19,15 @@ BACKEND = "python"
 @np.errstate(all="ignore")
 def summarize(source: SparseCentres) -> None:
     """Bring the other fields in line with the table."""
-    for centre, entries in enumerate(source.table.T):
-        source.norms[:, centre] = sum_exactly(entries**2)
+    for centre in range(source.table.shape[1]):
+        _summarize_one(source, centre)
+
+
+def _summarize_one(centres: SparseCentres, centre: int) -> None:
+    entries = centres.table[:, centre]
+    centres.norms[:, centre] = sum_exactly(entries**2)
+    bits = np.packbits(entries != 0, bitorder="little")
+    centres.support[centre].view(np.uint8)[: len(bits)] = bits
 
 
 @np.errstate(all="ignore")
@@ -57,6 +64,6 @@ def average(
         if style.single:
             new = new.astype(np.float32).astype(np.float64)
         target.table[:, cluster] = new
-        target.norms[:, cluster] = sum_exactly(new**2)
+        _summarize_one(target, cluster)
         error = magnitude - 2 * sum_in_order(new * sums) + total * target.norms[0, cluster]
         reports[cluster] = total, sum_in_order((new - old) ** 2), error, magnitude

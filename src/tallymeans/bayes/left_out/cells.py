@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymeans._engine.blocks import LabelledRows, map_blocks
-from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels
+from tallymeans._kernels.arguments import Array, Block, Floats, Labels
 from tallymeans._kernels.python.reading import cells
 
 _CELLS_AT_A_TIME = 2**16
@@ -59,7 +59,7 @@ def map_cells(labelled: LabelledRows, use: Callable[[OwnCells], object], breadth
     rows, units = labelled.rows, units_of(labelled)
 
     def task(block: Block, span: slice) -> None:
-        if isinstance(block, Dense):
+        if isinstance(block.values, np.ndarray) and block.values.ndim == 2:
             in_row, columns = np.divmod(np.flatnonzero(block.values != 0), rows.n_columns)
             values = block.values[in_row, columns].astype(np.float64)
         else:
@@ -70,7 +70,7 @@ def map_cells(labelled: LabelledRows, use: Callable[[OwnCells], object], breadth
         with np.errstate(all="ignore"):
             use(OwnCells(span, labelled.labels[span], units[span], starts, columns, values))
 
-    most_rows = int(_CELLS_AT_A_TIME / (1 + rows.cells_per_row) / breadth**0.5)
+    most_rows = rows.holding(_CELLS_AT_A_TIME / breadth**0.5)
     cost = 20 + rows.cells_per_row * (10 + 2 * breadth)
     map_blocks(rows, task, cost, most_rows=most_rows, unit=1)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallymeans._base.labels import place
 from tallymeans._base.tables import Table
-from tallymeans._engine.blocks import cut
+from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Floats, Labels
 from tallymeans.bayes.likelihood import Finish, Likelihood
 from tallymeans.bayes.mixed.parts import Batch, Part, blank_parts

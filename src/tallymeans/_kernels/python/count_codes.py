@@ -1,0 +1,35 @@
+"""Per-class totals of categories."""
+
+import numpy as np
+
+from tallymeans._kernels.arguments import Block, Floats, Labelled, Positions, Sparse
+from tallymeans._kernels.python import terms
+from tallymeans._kernels.python.reading import cells, owned_cells
+
+BACKEND = "python"
+
+
+@np.errstate(all="ignore")
+def raise_highest_codes(block: Block, weights: Floats | None, highest: Floats) -> bool:
+    """Raise `highest` to each column's largest category among the rows that have weight."""
+    rows, columns, values = cells(block)
+    counted = slice(None) if weights is None else weights[rows] > 0
+    np.fmax.at(highest, columns[counted], values[counted])
+    return terms.are_codes(values)
+
+
+def add_categories(
+    block: Block,
+    labelled: Labelled,
+    starts: Positions,
+    class_weights: Floats,
+    counts: Floats,
+    stored: Floats,
+) -> None:
+    """Count code c of column j at ``starts[j] + c``, and for CSR the weight of stored cells."""
+    labels, columns, values, weights = owned_cells(block, labelled, class_weights)
+    known = values < np.diff(starts)[columns]
+    levels = starts[columns[known]] + values[known].astype(np.int64)
+    np.add.at(counts, (labels[known], levels), weights[known])
+    if isinstance(block, Sparse):
+        np.add.at(stored, (labels, columns), weights)
