@@ -7,8 +7,11 @@ BIN := $(CURDIR)/$(VENV)/bin
 export PATH := $(BIN):$(PATH)
 # These two make OpenBLAS, and so the peers, slower than they need be.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# On an AVX-512 machine, these hold the library, NumPy, OpenBLAS, MKL and faiss to AVX2.
+AS_AVX2 := TALLYMEANS_BACKEND=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
+	OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 FAISS_OPT_LEVEL=avx2 FAISS_SIMD_LEVEL=AVX2
 
-.PHONY: demo test sanitize lint compare compare-scale sweep bench dist check-install clean
+.PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist check-install clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
@@ -33,11 +36,17 @@ lint: $(VENV)/dev
 compare: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/compare.py $(SECTIONS)
 
+compare-avx2: $(VENV)/peers
+	$(FAIR) $(AS_AVX2) "$(BIN)/python" bench/compare.py $(SECTIONS)
+
 compare-scale: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/scale.py $(SECTIONS)
 
 sweep: $(VENV)/dev
 	$(FAIR) "$(BIN)/python" bench/sweep.py $(SECTIONS)
+
+interrupts: $(VENV)/dev
+	"$(BIN)/python" bench/interrupts.py
 
 bench: $(VENV)/dev
 	"$(BIN)/asv" machine --yes

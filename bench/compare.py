@@ -2,6 +2,7 @@
 
 Usage: python bench/compare.py [section ...]
 A ratio is the fastest peer's time over ours: the best of several whole calls, in one run.
+The limit is what the plain method would take at this machine's bandwidth or peak arithmetic.
 """
 
 import statistics
@@ -9,22 +10,27 @@ import sys
 import time
 from functools import partial
 
+import limits
 import numpy as np
 import peers
 import sklearn.cluster
 import sklearn.naive_bayes
 from benchmarks import workloads
 from scipy import sparse
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_info
 
 import tallymeans
+from tallymeans.bayes.tuning import ALPHA_GRID
 
 N_ITER = 50
 SEEDS = range(5)
 MB = 10**6
+#: To score a cell for a class, where it is not a multiplication and an addition.
+OPERATIONS = {"GaussianNB": 4, "CategoricalNB": 1}
 
 
 def best_time(call, seconds=1.0):
@@ -42,17 +48,18 @@ def verdict(holds):
     return "ok" if holds else "MISSED"
 
 
-def report(work, theirs, ours, floor, note=""):
+def report(work, theirs, ours, limit, floor, note=""):
     ratio = theirs / ours
     print(
-        f"{work:<42}{theirs * 1e3:>11.3f}{ours * 1e3:>10.3f}{ratio:>8.1f}x{floor:>6}x  "
-        f"{verdict(ratio >= floor):<7}{note}"
+        f"{work:<42}{theirs * 1e3:>11.3f}{ours * 1e3:>10.3f}{limit * 1e3:>10.3f}"
+        f"{ratio:>8.1f}x{floor:>6}x  {verdict(ratio >= floor):<7}{note}"
     )
     return ratio
 
 
 def heading(title):
-    print(f"\n{title}\n{'':<42}{'peer ms':>11}{'ours ms':>10}{'ratio':>9}{'floor':>7}")
+    columns = f"{'peer ms':>11}{'ours ms':>10}{'limit ms':>10}{'ratio':>9}{'floor':>7}"
+    print(f"\n{title}\n{'':<42}{columns}")
 
 
 def memory_note(call, bound):
@@ -87,14 +94,16 @@ def bayes():
         predict_time, predicted = best_time(partial(ours.predict, X))
         bound = 16 * MB + 16 * len(y) + 4 * 8 * len(ours.classes_) * X.shape[1]
         note = memory_note(lambda m=ours, X=X, y=y: m.fit(X, y).predict(X), bound)
-        report(f"{work}: fit", min(fits), fit_time, fit_floor, note)
+        report(f"{work}: fit", min(fits), fit_time, limits.one_pass(X), fit_floor, note)
         note = f"labels agree: {np.mean(predicted == expected):.2%}"
-        report(f"{work}: predict", min(predictions), predict_time, predict_floor, note)
+        limit = limits.one_pass(X, len(ours.classes_) * OPERATIONS.get(name, 2))
+        report(f"{work}: predict", min(predictions), predict_time, limit, predict_floor, note)
     X, y = workloads.mnist()
     ours, theirs = tallymeans.MultinomialNB().fit(X, y), sklearn.naive_bayes.MultinomialNB()
     converted = X.astype(np.float64)
     peer_time = best_time(partial(theirs.fit(converted, y).predict, converted[:1]))[0]
-    report("Multinomial, one MNIST row", peer_time, best_time(partial(ours.predict, X[:1]))[0], 5)
+    own_time = best_time(partial(ours.predict, X[:1]))[0]
+    report("Multinomial, one MNIST row", peer_time, own_time, limits.one_pass(X[:1], 20), 5)
 
 
 def text_and_tables():
@@ -108,14 +117,15 @@ def text_and_tables():
         )
     )
     note = f"labels agree: {np.mean(theirs[1] == ours[1]):.2%}"
-    report("20 Newsgroups, raw text", theirs[0], ours[0], 8, note)
+    limit = limits.reading(sum(map(len, texts + test_texts)))
+    report("20 Newsgroups, raw text", theirs[0], ours[0], limit, 8, note)
     X, y = workloads.census()
     theirs, ours = (
         best_time(lambda model=model: model.fit(X, y).predict(X))
         for model in (peers.table_pipeline(X), tallymeans.MixedNB())
     )
     note = f"accuracy {np.mean(ours[1] == y):.2%}, the peer's {np.mean(theirs[1] == y):.2%}"
-    report("Adult, 1,000,000 rows", theirs[0], ours[0], 5, note)
+    report("Adult, 1,000,000 rows", theirs[0], ours[0], limits.reading(2 * 8 * X.size), 5, note)
 
 
 def tuning():
@@ -124,11 +134,14 @@ def tuning():
     search = GridSearchCV(sklearn.naive_bayes.MultinomialNB(), {"alpha": np.logspace(-4, 1, 11)})
     theirs = best_time(partial(search.fit, X.astype(np.float64), y))[0]
     ours = best_time(partial(tallymeans.MultinomialNB(alpha="auto").fit, X, y))[0]
-    report('alpha="auto", 20 Newsgroups', theirs, ours, 5)
+    limit = limits.one_pass(X) + len(ALPHA_GRID) * limits.one_pass(X, 2 * 20)
+    report('alpha="auto", 20 Newsgroups', theirs, ours, limit, 5)
     X, y = workloads.mnist()
     theirs = best_time(partial(peers.clustered_bayes, workloads.mnist_floats(), y, 64))[0]
     ours = best_time(partial(tallymeans.ClusteredNB(n_clusters=64, random_state=0).fit, X, y))[0]
-    report("ClusteredNB, MNIST, 64 a class", theirs, ours, 5)
+    # A class takes about 30 iterations.
+    limit = limits.seeding(X, 64) + limits.lloyd(X, 64, 30)
+    report("ClusteredNB, MNIST, 64 a class", theirs, ours, limit, 5)
 
 
 def same_start():
@@ -151,10 +164,10 @@ def same_start():
         bound = 32 * MB + 64 * len(X) + 4 * 8 * start.size + min(512 * MB, max(64 * MB, X.nbytes))
         note = f"inertia {inertia(X, model.cluster_centers_):.7g}, "
         note += memory_note(partial(model.fit, X), bound)
-        ratios.append(report(work, min(exact_times), ours, 3, note))
+        ratios.append(report(work, min(exact_times), ours, limits.lloyd(X, k, N_ITER), 3, note))
         print(*lines, sep="\n")
     mean = statistics.geometric_mean(ratios)
-    print(f"{'Geometric mean':<63}{mean:>8.1f}x{5:>6}x  {verdict(mean >= 5)}")
+    print(f"{'Geometric mean':<73}{mean:>8.1f}x{5:>6}x  {verdict(mean >= 5)}")
 
 
 def compare_seeded(work, name, X, k, floor, seconds=0.0):
@@ -165,7 +178,10 @@ def compare_seeded(work, name, X, k, floor, seconds=0.0):
         times.append(np.mean([best_time(partial(m.fit, X), seconds)[0] for m in models]))
         inertias.append(np.mean([inertia(X, model.cluster_centers_) for model in models]))
     excess = inertias[1] / inertias[0] - 1
-    report(work, *times, floor, f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}")
+    n_passes = np.mean([model.n_iter_ for model in models])
+    seeded = X if name == "KMeans" else X[: 3 * models[0].batch_size]
+    limit = limits.seeding(seeded, k) + limits.lloyd(X, k, n_passes)
+    report(work, *times, limit, floor, f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}")
 
 
 def as_called():
@@ -176,8 +192,12 @@ def as_called():
 
 def small():
     heading(f"Small problems at the defaults, against scikit-learn: the mean of {len(SEEDS)} seeds")
-    for k in (3, 8):
-        compare_seeded(f"Iris, k={k}", "KMeans", load_iris().data, k, 1, seconds=0.1)
+    for work, load, k in (
+        ("Iris", load_iris, 3),
+        ("Iris", load_iris, 8),
+        ("Digits", load_digits, 10),
+    ):
+        compare_seeded(f"{work}, k={k}", "KMeans", load().data, k, 1, seconds=0.1)
 
 
 def mini_batch():
@@ -193,7 +213,7 @@ def seeding():
         for dtype in (np.float32, np.float64)
     )
     ours = best_time(partial(tallymeans.kmeans_plusplus, X, 256, random_state=0))[0]
-    report("MNIST, k=256", theirs, ours, 6)
+    report("MNIST, k=256", theirs, ours, limits.seeding(X, 256), 6)
 
 
 def quality():
@@ -233,6 +253,8 @@ if __name__ == "__main__":
         sys.exit(f"No section {', '.join(unknown)}. Choose from: {', '.join(SECTIONS)}.")
     sys.stdout.reconfigure(line_buffering=True)
     print(f"tallymeans {tallymeans.get_config()}, scikit-learn {sklearn.__version__}")
+    print(limits.describe())
+    print("BLAS:", *{pool.get("architecture") for pool in threadpool_info()} - {None})
     if workloads.DATA is None:
         print("TALLYMEANS_DATA is not set: using generated data of the same shapes.")
     if peers.MISSING:

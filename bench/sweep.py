@@ -1,6 +1,6 @@
 """Shapes that no target names, beside scikit-learn. A ratio below 1 is a loss.
 
-Usage: python bench/sweep.py [same_start | as_called | fitted | bayes] ...
+Usage: python bench/sweep.py [same_start | as_called | sparse_rows | fitted | bayes] ...
 """
 
 import sys
@@ -79,11 +79,28 @@ def same_start():
 def as_called():
     def cells(X, y, k):
         for name in ("KMeans", "MiniBatchKMeans"):
-            for rows in (X, FORMS["float32 noise"](X)):
+            # The peer's mini-batches take many minutes on more rows than these.
+            some = X if name == "KMeans" else X[:200_000]
+            for rows in (some, FORMS["float32 noise"](some)):
                 yield ratio(*(partial(model.fit, rows) for model in both(name, k, random_state=0)))
 
     headings = ["blobs", "noise", "mini, blobs", "mini, noise"]
     table("At the defaults", headings, cells, [shape for shape in SHAPES if shape[2] < 5000])
+
+
+def sparse_rows():
+    def cells(X, y, k):
+        rows = workloads.generated_counts(len(X), 20 * X.shape[1] + 100, 30)[0].astype(float)
+        start = workloads.start_for(rows, k).toarray()
+        models = both("KMeans", k, init=start, max_iter=10, tol=0)
+        yield ratio(*(partial(model.fit, rows) for model in models))
+        yield ratio(*(partial(model.predict, rows) for model in models))
+        for name in ("KMeans", "MiniBatchKMeans"):
+            yield ratio(*(partial(model.fit, rows) for model in both(name, k, random_state=0)))
+
+    shapes = [shape for shape in SHAPES if shape[0] <= 100_000 and shape[2] <= 100]
+    headings = ["10 iterations", "predict", "defaults", "mini"]
+    table("CSR, 20d + 100 columns", headings, cells, shapes)
 
 
 def fitted():
@@ -112,7 +129,9 @@ def bayes():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    sections = {section.__name__: section for section in (same_start, as_called, fitted, bayes)}
+    sections = {
+        section.__name__: section for section in (same_start, as_called, sparse_rows, fitted, bayes)
+    }
     for name in sys.argv[1:] or sections:
         sections[name]()
     losses = sum(found < 1 for found in ratios)

@@ -72,7 +72,7 @@ def test_bytes_are_counted_exactly(backend, n_columns, binarize):
     y = np.arange(700) % 3
     is_counts = binarize is None
     model = tallymeans.MultinomialNB() if is_counts else tallymeans.BernoulliNB(binarize=binarize)
-    counted = X if is_counts else X > binarize
+    counted = X if is_counts else binarize < X
     expected = [counted[y == label].sum(axis=0) for label in range(3)]
     assert_array_equal(model.fit(X, y).feature_count_, expected)
 

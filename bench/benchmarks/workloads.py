@@ -152,7 +152,7 @@ def sipu_sets():
 
 
 def start_for(X, k):
-    return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+    return X[np.random.default_rng(0).choice(X.shape[0], k, replace=False)]
 
 
 def _as_float64(load):

@@ -11,6 +11,7 @@ from tallymeans._kernels.arguments import PANEL_SIZE, Floats, Labels, SearchPlan
 _LEAST_BOUNDS_BYTES = 64 * 10**6
 _MOST_BOUNDS_BYTES = 256 * 10**6
 _MOST_GROUPS = 256
+_GROUP_UPKEEP = 30  # for a row, in products of a cell and a centre
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
 _CODED_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
@@ -30,7 +31,9 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         order, keeps_codes, n_meetings = in_order, False, k / PANEL_SIZE
     else:
         row_budget = bytes_for_bounds(bounded_rows) // n_rows
-        group_size = _whole_panels(k / min(_MOST_GROUPS, max(1, row_budget // 4)))
+        # This size balances the upkeep of each group's bound against the products that it spares.
+        best_size = min(_UNBOUNDED_GROUP_SIZE / 2, math.sqrt(_GROUP_UPKEEP * k / d))
+        group_size = _whole_panels(max(best_size, k / min(_MOST_GROUPS, max(1, row_budget // 4))))
         order = _near_together(centres, in_order, group_size)
         code_bytes = 64 * math.ceil(d / 32) + 8
         # They share the bounds' budget, and are never as large as a copy of the rows would be.

@@ -76,7 +76,9 @@ class Fields:
     def distinct(self, name: str, kind: type, length: int | None = None) -> Any:
         def is_sound(values: Any) -> bool:
             is_flat = isinstance(values, kind) and getattr(values, "ndim", 1) == 1
-            return is_flat and len(set(values)) == len(values) == (length or len(values))
+            # Unlike a list, a generator lets Ctrl-C in while the set is built.
+            n_distinct = len(set(value for value in values)) if is_flat else -1  # noqa: C401
+            return is_flat and n_distinct == len(values) == (length or len(values))
 
         return self.value(name, f"{length or 'a list of'} distinct values", is_sound)
 

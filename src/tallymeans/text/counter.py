@@ -104,8 +104,9 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
                 "partial_fit cannot apply min_df, max_df or max_features, which need all the "
                 "texts at once. Leave them at their defaults, or use fit."
             )
+        old = self.__dict__.get("vocabulary_", {})
         known = self._vocabulary().terms if hasattr(self, "vocabulary_") else []
-        census, old = Census(raw_documents, self._tokenizer(), keep_rows=False), set(known)
+        census = Census(raw_documents, self._tokenizer(), keep_rows=False)
         met = census.vocabulary(census.all_in_order()).terms
         self._publish(
             self._term_attributes(Vocabulary(known + [term for term in met if term not in old]))

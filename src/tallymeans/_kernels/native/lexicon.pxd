@@ -2,6 +2,7 @@
 # Every string given to it must be followed by 8 readable bytes.
 
 from buffer cimport Buffer, release, reserve
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -31,6 +32,14 @@ ctypedef struct Words:
 ctypedef struct Word:
     const char *text
     Py_ssize_t length
+
+
+cdef inline int heed_ctrl_c(Py_ssize_t n_done) except -1 nogil:
+    """For the loops over a whole vocabulary, which is not cut into blocks."""
+    if n_done % 65536 == 65535:
+        with gil:
+            PyErr_CheckSignals()
+    return 0
 
 
 cdef inline int open_words(Words *words, uint64_t salt) except -1 nogil:
@@ -123,11 +132,15 @@ cdef inline int resize(Words *words, Py_ssize_t n_slots) except -1 nogil:
     if slots == NULL:
         raise MemoryError()
     words.slots, words.n_slots = slots, n_slots
-    for i in range(n_old):
-        if old[i].key:
-            place = home_of(words, old[i].key)
-            while slots[place].key:
-                place = (place + 1) & (n_slots - 1)
-            slots[place] = old[i]
-    PyMem_RawFree(old)
+    try:
+        for i in range(n_old):
+            # An interrupted table lacks words, but is only ever thrown away.
+            heed_ctrl_c(i)
+            if old[i].key:
+                place = home_of(words, old[i].key)
+                while slots[place].key:
+                    place = (place + 1) & (n_slots - 1)
+                slots[place] = old[i]
+    finally:
+        PyMem_RawFree(old)
     return 0

@@ -133,5 +133,8 @@ cdef bint are_valid(const Model *model, const double *values, Py_ssize_t n) noex
 
 cdef void binarize(double *values, Py_ssize_t n, double threshold) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        values[i] = 1.0 if values[i] > threshold else 0.0 if values[i] <= threshold else values[i]
+    cdef f64s x, absent
+    for i from 0 <= i < n by F64_LANES:
+        x = f64_load(values + i)
+        absent = f64_select(f64_equal(x, x), f64_all(0), x)
+        f64_store(values + i, f64_select(f64_less(f64_all(threshold), x), f64_all(1), absent))

@@ -38,8 +38,8 @@ cdef inline void start_tile(Tile *tile, const Dense *block, Py_ssize_t first_row
 
 
 cdef inline void sum_in_registers(
-    Term term, int n_outputs, Tile *tile, Tables tables, Py_ssize_t row, Py_ssize_t output,
-    Py_ssize_t first_column, Py_ssize_t n_columns,
+    Term term, int n_outputs, int n_vectors, Tile *tile, Tables tables, Py_ssize_t row,
+    Py_ssize_t output, Py_ssize_t first_column, Py_ssize_t n_columns,
 ) noexcept nogil:
     cdef f64s totals[OUTPUTS][ROW_VECTORS]
     cdef f64s x[ROW_VECTORS]
@@ -50,7 +50,7 @@ cdef inline void sum_in_registers(
     cdef Py_ssize_t j, entry = first_column * tables.n_outputs + output
     cdef int o, v
     for o in range(n_outputs):
-        for v in range(ROW_VECTORS):
+        for v in range(n_vectors):
             totals[o][v] = f64_all(0)
             if first_column:
                 totals[o][v] = f64_load(sums + o * TILE_ROWS + v * F64_LANES)
@@ -59,7 +59,7 @@ cdef inline void sum_in_registers(
             prefetch(ahead)
             prefetch(ahead + CACHE_LINE)
             ahead += 2 * CACHE_LINE
-        for v in range(ROW_VECTORS):
+        for v in range(n_vectors):
             x[v] = f64_load(values + j * TILE_ROWS + v * F64_LANES)
         for o in range(n_outputs):
             a = f64_all(tables.a[entry + o])
@@ -67,12 +67,12 @@ cdef inline void sum_in_registers(
                 b = f64_all(tables.b[entry + o])
             if needs_c(term):
                 c = f64_all(tables.c[entry + o])
-            for v in range(ROW_VECTORS):
+            for v in range(n_vectors):
                 totals[o][v] = add_term(term, totals[o][v], x[v], a, b, c)
         entry += tables.n_outputs
     tile.ahead = ahead
     for o in range(n_outputs):
-        for v in range(ROW_VECTORS):
+        for v in range(n_vectors):
             f64_store(sums + o * TILE_ROWS + v * F64_LANES, totals[o][v])
 
 
@@ -80,22 +80,23 @@ cdef inline void sum_columns(
     Term term, Tile *tile, Tables tables, Py_ssize_t first_column, Py_ssize_t n_columns
 ) noexcept nogil:
     """Add the columns now in the tile to its sums, which column 0 starts afresh."""
-    cdef Py_ssize_t output, row, left
+    cdef Py_ssize_t output, row, left, first = first_column, n = n_columns
     for output from 0 <= output < tables.n_outputs by OUTPUTS:
         left = tables.n_outputs - output
-        row = 0
-        while row < tile.n_rows:
+        if left >= OUTPUTS and tile.n_rows <= F64_LANES:
+            sum_in_registers(term, OUTPUTS, 1, tile, tables, 0, output, first, n)
+            continue
+        for row from 0 <= row < tile.n_rows by ROW_VECTORS * F64_LANES:
             if left >= 5:
-                sum_in_registers(term, 5, tile, tables, row, output, first_column, n_columns)
+                sum_in_registers(term, 5, ROW_VECTORS, tile, tables, row, output, first, n)
             elif left == 4:
-                sum_in_registers(term, 4, tile, tables, row, output, first_column, n_columns)
+                sum_in_registers(term, 4, ROW_VECTORS, tile, tables, row, output, first, n)
             elif left == 3:
-                sum_in_registers(term, 3, tile, tables, row, output, first_column, n_columns)
+                sum_in_registers(term, 3, ROW_VECTORS, tile, tables, row, output, first, n)
             elif left == 2:
-                sum_in_registers(term, 2, tile, tables, row, output, first_column, n_columns)
+                sum_in_registers(term, 2, ROW_VECTORS, tile, tables, row, output, first, n)
             else:
-                sum_in_registers(term, 1, tile, tables, row, output, first_column, n_columns)
-            row += ROW_VECTORS * F64_LANES
+                sum_in_registers(term, 1, ROW_VECTORS, tile, tables, row, output, first, n)
 
 
 cdef inline void sum_rows(

@@ -6,7 +6,17 @@ from arrays cimport ints, longs, pointer, scratch
 from buffer cimport Buffer, copy_of, release, reserve
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND
-from lexicon cimport Word, Words, add_word, close_words, find_word, open_words, word_at
+from lexicon cimport (
+    Word,
+    Words,
+    add_word,
+    close_words,
+    find_word,
+    heed_ctrl_c,
+    open_words,
+    resize,
+    word_at,
+)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy, memset
@@ -31,14 +41,6 @@ ctypedef struct Text:
 ctypedef struct Numbered:
     Word word
     int64_t number
-
-
-cdef inline int heed_ctrl_c(Py_ssize_t n_done) except -1 nogil:
-    """For the loops over a whole vocabulary, which is not cut into blocks."""
-    if n_done % 65536 == 65535:
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 @cython.final
@@ -72,6 +74,7 @@ cdef class Lexicon:
         cdef Word word
         with nogil:
             for i in range(other.held.count):
+                heed_ctrl_c(i)
                 word = word_at(&other.held, i)
                 numbers[i] = add_word(&self.held, word) if add else find_word(&self.held, word)
         return result
@@ -90,6 +93,7 @@ cdef class Lexicon:
         cdef const int64_t *chosen = self.checked(numbers)
         cdef Lexicon selection = Lexicon(())
         cdef Py_ssize_t i, n = len(numbers)
+        resize(&selection.held, 64 << (<object>n // 32).bit_length())
         with nogil:
             for i in range(n):
                 heed_ctrl_c(i)
@@ -110,6 +114,7 @@ cdef class Lexicon:
             for j in range(min(word.length, <Py_ssize_t>7)):
                 head[i] |= <int64_t><uint8_t>word.text[j] << 8 * (6 - j)
         order = heads.argsort()
+        PyErr_CheckSignals()
         heads, result = heads[order], numbers[order]
         head = longs(heads, n)
         cdef int64_t *ordered = longs(result, n)

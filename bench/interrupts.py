@@ -1,0 +1,71 @@
+"""How long each long call can keep Ctrl-C waiting.
+
+Usage: python bench/interrupts.py
+A timer signals every 5 ms, and the longest gap between two runs of its handler is the wait.
+"""
+
+import signal
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from benchmarks import workloads
+
+import tallymeans as tm
+
+PROMISED = 0.2
+
+
+def longest_wait(call):
+    moments = [time.perf_counter()]
+    signal.signal(signal.SIGALRM, lambda *_: moments.append(time.perf_counter()))
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    try:
+        # Held until the timer stops: freeing a result is not part of the call.
+        _result = call()
+        moments.append(time.perf_counter())
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    return moments[-1] - moments[0], np.diff(moments).max()
+
+
+def calls(folder):
+    X, y = workloads.measurements()
+    yield "GaussianNB, 1,000,000 x 50", lambda: tm.GaussianNB().fit(X, y).predict_proba(X)
+    yield "The same, calibrated", partial(tm.GaussianNB(calibrate=True).fit, X, y)
+    yield "KMeans, the same rows, k=100", partial(tm.KMeans(100, max_iter=20).fit, X)
+    yield "KMeans, k=10,000", partial(tm.KMeans(10_000, init=X[:10_000], max_iter=2).fit, X[::5])
+    yield "MiniBatchKMeans, k=100", partial(tm.MiniBatchKMeans(100).fit, X)
+    model = tm.KMeans(100, max_iter=1).fit(X[:10_000])
+    yield "nearest and describe", lambda: (model.nearest(X, 3), model.describe(X))
+    yield "choose_k", partial(tm.choose_k, X[:200_000], range(8, 12))
+    tall = workloads.blobs(10**7, 2, 8, 1.0)[0]
+    yield "KMeans, 10,000,000 x 2", partial(tm.KMeans(8).fit, tall)
+    images, digits = workloads.mnist()
+    yield "ClusteredNB, MNIST", lambda: tm.ClusteredNB(None, 64).fit(images, digits).predict(images)
+    yield "explain, MNIST", partial(tm.MultinomialNB().fit(images, digits).explain, images[:20_000])
+    counts, topics = workloads.news_counts()
+    for kind in (tm.MultinomialNB, tm.BernoulliNB, tm.ComplementNB):
+        tuned = kind(alpha="auto", calibrate=True)
+        yield f"{kind.__name__}, tuned, 20 Newsgroups", partial(tuned.fit, counts, topics)
+    yield "KMeans, 20 Newsgroups, k=100", partial(tm.KMeans(100).fit, workloads.news_tfidf())
+    table, income = workloads.census()
+    yield "MixedNB, Adult", lambda: tm.MixedNB().fit(table, income).predict(table)
+    texts, pairs = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 2))
+    yield "WordCounter, word pairs", partial(pairs.fit_transform, texts)
+    yield "partial_fit, the same", partial(pairs.partial_fit, texts[:100])
+    yield "save, the same", partial(tm.save, pairs, folder / "model.npz")
+    yield "load, the same", partial(tm.load, folder / "model.npz")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(f"{'':<40}{'call ms':>10}{'wait ms':>10}")
+    with tempfile.TemporaryDirectory() as folder:
+        for work, call in calls(Path(folder)):
+            whole, wait = longest_wait(call)
+            verdict = "ok" if wait <= PROMISED else "MISSED"
+            print(f"{work:<40}{whole * 1e3:>10.0f}{wait * 1e3:>10.0f}  {verdict}", flush=True)
