@@ -210,6 +210,45 @@ def test_rows_a_hair_from_the_boundary(backend, any_search, n_columns):
     assert_array_equal(with_centres(centres).predict(X), expected)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_means_keep_their_digits_and_their_zeros(backend, weighted):
+    random = np.random.default_rng(0)
+    X = random.random((400, 300)) * (random.random((400, 300)) < 0.05)
+    X[:, :3] = blobs(400, 3, 6)
+    weights = 10.0 ** random.uniform(-8, 8, 400) if weighted else np.ones(400)
+    model = KMeans(7, init=X[:7], tol=0, keep_history=True).fit(sparse.csr_array(X), None, weights)
+    assert model.n_iter_ > 3
+    for before, after in zip(model.history_, model.history_[1:], strict=False):
+        labels = squared_distances(X, before).argmin(axis=1)
+        means = np.array([np.average(X, 0, weights * (labels == label)) for label in range(7)])
+        assert_allclose(after, means, rtol=1e-12, atol=1e-12)
+        assert weighted or ((after == 0) == (means == 0)).all()
+
+
+def test_sparse_refinement_finds_the_columns_that_a_moved_centre_lacks(backend):
+    random = np.random.default_rng(0)
+    X = random.random((120, 2000)) * (random.random((120, 2000)) < 0.002)
+    X[:, :2] = blobs(120, 2, 9) * 3
+    options = {"n_clusters": 8, "init": X[:8], "refine": True, "max_iter": 20, "random_state": 0}
+    expected = KMeans(**options).fit(X)
+    found = KMeans(**options).fit(sparse.csr_array(X))
+    assert_allclose(found.cluster_centers_, expected.cluster_centers_, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("k", [1, 3, 9, 20])
+def test_a_few_sparse_rows_get_the_labels_of_many(backend, k, dtype):
+    random = np.random.default_rng(0)
+    centres = (random.random((k, 500)) * (random.random((k, 500)) < 0.02)).astype(dtype)
+    first, second = centres[random.integers(k, size=(2, 200))].astype(float)
+    X = sparse.csr_array((first + second) / 2 + random.choice([0, 1e-15, 0.1], (200, 1)) * first)
+    model = with_centres(centres)
+    assert_array_equal([model.predict(X[[row]])[0] for row in range(200)], model.predict(X))
+    model.cluster_centers_[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="cluster_centers_ contains"):
+        model.predict(X[[0]])
+
+
 def test_sparse_distances_do_not_cancel(backend):
     centres = np.array([[1e100, 3e99, 1, 0], [1.7e9, 0, 1e-3, 1e-4], [0, 0, 0, 0]])
     X = np.array([[1e100, 3e99, 0, 0], [1.7e9, 0, 0, 1e-4], [0, 0, 0, 0]])

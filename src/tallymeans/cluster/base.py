@@ -23,6 +23,7 @@ from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
 from tallymeans.cluster.partition import Points
 from tallymeans.cluster.seeding import check_enough_rows
+from tallymeans.cluster.sparse import label_few_cells
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -84,8 +85,10 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         return centres
 
     def _prepare(self, rows: Rows) -> tuple[Points, Codebook]:
-        points = as_points(rows, None, self.metric, single=rows.dtype == np.float32)
-        return points, codebook_for(rows, self._fitted_centres())
+        return self._points(rows), codebook_for(rows, self._fitted_centres())
+
+    def _points(self, rows: Rows) -> Points:
+        return as_points(rows, None, self.metric, single=rows.dtype == np.float32)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
         """Fit, and return each row's cluster."""
@@ -101,8 +104,9 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         rows = self._read(X)
         labels = np.zeros(rows.n_rows, np.int32)
         with Blaming(rows, RULES):
-            points, codebook = self._prepare(rows)
-            codebook.assign(points.rows, labels)
+            points = self._points(rows)
+            if not label_few_cells(points.rows, self.cluster_centers_, labels):
+                codebook_for(rows, self._fitted_centres()).assign(points.rows, labels)
         labels[blank_rows(points.rows)] = 0
         return labels
 

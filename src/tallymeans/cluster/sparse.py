@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tallymeans._base.matrices import is_plain_array
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import map_blocks, task_count
 from tallymeans._engine.config import kernels
@@ -13,12 +14,15 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import (
     Array,
     CentreStyle,
+    Dense,
     Floats,
+    Labelled,
     Labels,
     Members,
     Positions,
     Sparse,
     SparseCentres,
+    SparseSums,
 )
 from tallymeans._kernels.python.seed import add_trial_errors
 from tallymeans.cluster.codebook import Codebook, count_moves
@@ -38,8 +42,8 @@ class SparseCodebook(Codebook):
             np.zeros((n_centres, math.ceil(n_columns / 64)), np.uint64),
             np.zeros((2, n_centres)),
         )
-        #: The clusters whose centre is not known to be their mean.
-        self.displaced = np.ones(n_centres, bool)
+        #: Set by `move_to`, after which the centres' support no longer covers any kept sums.
+        self.is_displaced = True
 
     @property
     def centres(self) -> Floats:
@@ -48,7 +52,7 @@ class SparseCodebook(Codebook):
     def move_to(self, centres: Floats) -> None:
         self._held.table[:] = centres.T
         kernels.sparse_means.summarize(self._held)
-        self.displaced[:] = True
+        self.is_displaced = True
 
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         each = np.arange(self.n_centres + 1)
@@ -60,11 +64,11 @@ class SparseCodebook(Codebook):
     ) -> None:
         """Move the listed centres to their members' mean."""
         whole: Any = rows.block(slice(None))
-        n_members = int(np.diff(members.starts)[clusters].sum())
+        n_members = len(members.rows) * len(clusters) / self.n_centres
         cost = 3 * n_members * rows.cells_per_row
-        if members.inherited is not None:
-            # The centres keep the cells of earlier batches too.
-            cost += len(clusters) * rows.n_columns
+        if members.inherited is not None or members.sums is not None:
+            # The centres keep the cells of earlier rows too.
+            cost += len(clusters) * min(rows.n_columns, 3 * rows.n_rows * rows.cells_per_row)
         # Each task sets up scratch as wide as the matrix.
         n_tasks = task_count(cost / (2 + rows.n_columns / 50_000))
         run_all(
@@ -122,32 +126,37 @@ class SparseCodebook(Codebook):
 
 
 class SparsePartition(Partition):
+    """The clusters' sums are kept, and only the rows that changed cluster are moved."""
+
     codebook: SparseCodebook
 
     def __init__(self, points: Points, centres: Floats) -> None:
         super().__init__(points, SparseCodebook(*centres.shape))
         self.codebook.move_to(centres)
-        self._reports = np.zeros((len(centres), 4))
+        k, nowhere = len(centres), np.full_like(self.labels, -1)
+        self._kept = SparseSums(np.zeros(centres.shape), nowhere, np.zeros((2, k)))
+        self._reports = np.zeros((k, 4))
 
     def _assign(self) -> Floats:
-        before = self.labels.copy()
         self.codebook.assign(self.points.rows, self.labels)
-        moved = np.flatnonzero(before != self.labels)
-        self.codebook.displaced[before[moved]] = self.codebook.displaced[self.labels[moved]] = True
         return np.bincount(self.labels, self.points.weights, self.codebook.n_centres).astype(float)
 
     def _recentre(self) -> Step:
-        rows, weights, style = self.points
-        clusters = np.flatnonzero(self.codebook.displaced)
-        members = _members(self.labels, self.codebook.n_centres, weights)
-        self._reports[:, 1] = 0
-        self.codebook.average(rows, members, clusters, style, self._reports)
-        self.codebook.displaced[:] = False
-        require(bool(np.isfinite(self._reports).all()))
-        cluster_weights, shifts, errors, magnitudes = self._reports.T.copy()
-        return Step.of(
-            cluster_weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0)
+        rows, row_weights, style = self.points
+        whole: Any = rows.block(slice(None))
+        if self.codebook.is_displaced:
+            self._kept.lost[:], self.codebook.is_displaced = np.inf, False
+        labelled = Labelled(self.labels, row_weights, range(self.codebook.n_centres))
+        entries, starts = kernels.sparse_means.list_changes(
+            whole, labelled, self._kept, self._reports
         )
+        clusters = (starts[1:] > starts[:-1]).nonzero()[0]
+        self._reports[:, 1] = 0
+        changes = Members(entries, starts, row_weights, sums=self._kept.sums)
+        self.codebook.average(rows, changes, clusters, style, self._reports)
+        require(bool(np.isfinite(self._reports).all()))
+        weights, shifts, errors, magnitudes = self._reports.T.copy()
+        return Step.of(weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
 
 
 def _blank_coarse_table(n_columns: int, k: int) -> Array:
@@ -158,8 +167,21 @@ def _blank_coarse_table(n_columns: int, k: int) -> Array:
     return memory[start : start - 32].reshape(-1, width)
 
 
-def _members(labels: Array, k: int, weights: Floats | None) -> Members:
+def _members(labels: Labels, k: int, weights: Floats | None) -> Members:
     # NumPy sorts 16-bit keys by counting.
     order = np.argsort(labels.astype(np.uint16) if k <= 2**16 else labels, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(labels, minlength=k))])
     return Members(order, starts, weights)
+
+
+def label_few_cells(rows: Rows, centres: Any, labels: Labels) -> bool:
+    """Try to label rows that have too few cells to repay making a codebook."""
+    return (
+        isinstance(rows, SparseRows)
+        and rows.n_rows * (8 + rows.cells_per_row) <= 2 * rows.n_columns
+        and is_plain_array(centres)
+        and centres.shape[1] == rows.n_columns
+        and kernels.sparse_distance.assign_few_cells(
+            rows.block(slice(None)), Dense(centres), labels
+        )
+    )

@@ -88,14 +88,20 @@ cdef inline Py_ssize_t cells_after(const Sparse *block, Py_ssize_t row, int most
     return min(<int64_t>most, left)
 
 
+cdef inline int64_t count_cells(const Sparse *block) noexcept nogil:
+    return index_at(block.indptr, block.n_rows) - index_at(block.indptr, 0)
+
+
 cdef inline void prefetch_cells(const Sparse *block, Py_ssize_t row) noexcept nogil:
-    cdef Py_ssize_t cell, start = index_at(block.indptr, row)
-    for cell from start <= cell < min(start + 256, index_at(block.indptr, row + 1)) by 8:
-        prefetch(block.data + cell * block.stride)
-        if block.indices.wide == NULL:
-            prefetch(block.indices.narrow + cell)
-        else:
-            prefetch(block.indices.wide + cell)
+    """Ask for 32 cells at a time, so that short rows all take the same branches."""
+    cdef Py_ssize_t first, cell, start = index_at(block.indptr, row)
+    for first from start <= first < min(start + 256, index_at(block.indptr, row + 1)) by 32:
+        for cell in range(4):
+            prefetch(block.data + (first + 8 * cell) * block.stride)
+            if block.indices.wide != NULL:
+                prefetch(block.indices.wide + first + 8 * cell)
+            elif cell % 2 == 0:
+                prefetch(block.indices.narrow + first + 8 * cell)
 
 
 cdef inline double squared_norm(Cells cells) noexcept nogil:

@@ -5,6 +5,7 @@ from arrays cimport doubles, ints, scratch
 from cells cimport add_cells
 from centres cimport Centres, add_exactly, open_centres
 from coarse cimport multiply_coarsely
+from dense cimport Dense, RowReader, open_dense, open_reader, read_row
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
@@ -137,7 +138,7 @@ def assign(block, centres, labels):
     cdef list owner = []
     cdef Job job
     open_job(&job, block, centres, owner)
-    cdef Py_ssize_t row, centre, best, n_moved = 0, k = job.centres.n_centres
+    cdef Py_ssize_t row, centre, best, lead, n_moved = 0, k = job.centres.n_centres
     cdef int32_t *own = ints(labels, job.block.n_rows)
     cdef double *scores = job.scores
     cdef double norm
@@ -150,13 +151,18 @@ def assign(block, centres, labels):
     with nogil:
         for row in range(job.block.n_rows):
             cells = read_cells(&job.block, row)
-            # Three tries, each more exact and slower than the last.
-            norm = squared_norm(cells)
-            multiply_coarsely(&job.centres, cells, cells_after(&job.block, row, 64), scores, errors)
-            best = clear_winner(norms, k, cells.count, norm, scores, errors)
-            if best < 0:
-                multiply(&job, cells, scores)
-                best = clear_winner(norms, k, cells.count, norm, scores, job.zeros)
+            # Up to three tries, each more exact and slower than the last.
+            if k <= F64_LANES:
+                norm = multiply_few(&job.centres, cells, scores)
+                # As a constant, the count leaves no loops there.
+                best = clear_winner(norms, F64_LANES, cells.count, norm, scores, job.zeros)
+            else:
+                norm, lead = squared_norm(cells), cells_after(&job.block, row, 64)
+                multiply_coarsely(&job.centres, cells, lead, scores, errors)
+                best = clear_winner(norms, k, cells.count, norm, scores, errors)
+                if best < 0:
+                    multiply(&job, cells, scores)
+                    best = clear_winner(norms, k, cells.count, norm, scores, job.zeros)
             if best < 0:
                 measure(&job, cells, 0, k, scores)
                 best = 0
@@ -166,6 +172,58 @@ def assign(block, centres, labels):
             n_moved += own[row] != best
             own[row] = best
     return n_moved if valid else None
+
+
+cdef inline double multiply_few(const Centres *centres, Cells cells, double *out) noexcept nogil:
+    """The products with up to a vector's worth of centres. Returns the row's squared norm."""
+    cdef Py_ssize_t i, k = centres.n_centres
+    cdef f64s products = f64_all(0)
+    cdef double norm = 0
+    for i in range(cells.count):
+        norm += cells.values[i] * cells.values[i]
+        products = products + f64_all(cells.values[i]) * f64_load_up_to(
+            centres.table + cells.columns[i] * k, k
+        )
+    f64_store(out, products)
+    return norm
+
+
+def assign_few_cells(block, centres, labels):
+    cdef list owner = []
+    cdef Sparse rows
+    cdef Dense table
+    cdef RowReader reader
+    open_sparse(&rows, block, owner)
+    open_dense(&table, centres, owner)
+    open_reader(&reader, &table, owner)
+    cdef Py_ssize_t row, centre, i, k = table.n_rows, d = table.n_columns
+    if d != rows.n_columns:
+        raise ValueError("The rows and the centres differ in width.")
+    cdef Py_ssize_t step = round_up(k, F64_LANES)
+    cdef int32_t *own = ints(labels, rows.n_rows)
+    cdef double *norms = <double *>scratch(owner, (rows.n_rows + 2) * step * sizeof(double))
+    cdef double *products = norms + 2 * step
+    cdef const double *values
+    cdef double total
+    cdef Cells cells
+    cdef bint is_clear = True
+    with nogil:
+        for centre in range(k, step):
+            norms[centre] = INFINITY
+        for centre in range(k):
+            values = read_row(&reader, centre)
+            norms[centre] = squared_norm(Cells(NULL, values, d))
+            is_clear &= norms[centre] < INFINITY
+            for row in range(rows.n_rows):
+                cells, total = read_cells(&rows, row), 0
+                for i in range(cells.count):
+                    total += cells.values[i] * values[cells.columns[i]]
+                products[row * step + centre] = total
+        for row in range(rows.n_rows):
+            total = squared_norm(read_cells(&rows, row))
+            own[row] = clear_winner(norms, k, d, total, products + row * step, norms + step)
+            is_clear &= own[row] >= 0
+    return is_clear
 
 
 cdef inline Py_ssize_t clear_winner(

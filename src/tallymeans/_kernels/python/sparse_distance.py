@@ -9,13 +9,14 @@ import numpy as np
 from tallymeans._kernels.arguments import (
     CANCELLATION_LIMIT,
     Array,
+    Dense,
     Floats,
     Labels,
     Sparse,
     SparseCentres,
 )
 from tallymeans._kernels.python.assign import relabel
-from tallymeans._kernels.python.reading import sparse_rows, sum_in_order
+from tallymeans._kernels.python.reading import dense_values, sparse_rows, sum_in_order
 
 BACKEND = "python"
 
@@ -60,3 +61,21 @@ def assign(block: Sparse, centres: SparseCentres, labels: Labels) -> int | None:
     squares = np.empty((len(labels), centres.table.shape[1]))
     to_all(block, centres, True, squares)
     return relabel(squares, labels)
+
+
+@np.errstate(all="ignore")
+def assign_few_cells(block: Sparse, centres: Dense, labels: Labels) -> bool:
+    """Label the rows from the centres as they lie. Returns whether no rounding could change that.
+
+    If it could, or if a value is not finite, the labels mean nothing.
+    """
+    table = dense_values(centres)
+    norms, margin = (table**2).sum(axis=1), (block.n_columns + 16) * 2.0**-50
+    for row, (columns, values) in enumerate(sparse_rows(block)):
+        scores = norms - 2 * (table[:, columns] * values).sum(axis=1)
+        errors = margin * (norms + (values**2).sum()) + 2.0**-1000
+        labels[row] = scores.argmin()
+        n_beaten = np.count_nonzero(scores - errors > (scores + errors).min())
+        if n_beaten < len(table) - 1 or not np.isfinite(scores + errors).all():
+            return False
+    return True

@@ -3,14 +3,17 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import (
+    LEAST_REMAINDER,
     CentreStyle,
     Floats,
+    Labelled,
     Members,
     Positions,
     Sparse,
     SparseCentres,
+    SparseSums,
 )
-from tallymeans._kernels.python.reading import sparse_row, sum_in_order
+from tallymeans._kernels.python.reading import row_weights, sparse_row, sum_in_order
 from tallymeans._kernels.python.sparse_distance import sum_exactly
 
 BACKEND = "python"
@@ -31,6 +34,34 @@ def _summarize_one(centres: SparseCentres, centre: int) -> None:
 
 
 @np.errstate(all="ignore")
+def list_changes(
+    source: Sparse, labelled: Labelled, kept: SparseSums, reports: Floats
+) -> tuple[Positions, Positions]:
+    """The rows and starts of the `Members` that bring the sums up to date with the labels.
+
+    A cluster that has lost more than it holds is emptied and listed whole, so that no digits go.
+    """
+    labels, (sums, counted, lost) = labelled.labels, kept
+    left = np.flatnonzero((labels != counted) & (counted >= 0))
+    weights = row_weights(labelled)[left]
+    norms = np.array([sum_in_order(sparse_row(source, row)[1] ** 2) for row in left.tolist()])
+    leaving = np.array(
+        [np.bincount(counted[left], x, len(sums)) for x in (weights, weights * norms)]
+    )
+    lost += leaving
+    is_worn = np.logical_or(*(lost + leaving > reports[:, [0, 3]].T))
+    sums[is_worn] = reports[is_worn] = lost[:, is_worn] = 0
+    came, left = (
+        np.flatnonzero((labels != counted) | is_worn[labels]),
+        left[~is_worn[counted[left]]],
+    )
+    clusters = np.concatenate([labels[came], counted[left]])
+    order = np.lexsort((np.concatenate([came, left]), clusters))
+    counted[:] = labels
+    return np.concatenate([came, ~left])[order], clusters[order].searchsorted(range(len(sums) + 1))
+
+
+@np.errstate(all="ignore")
 def average(
     source: Sparse,
     members: Members,
@@ -42,14 +73,20 @@ def average(
     """Move the listed centres to the mean of their members; one without weight stays.
 
     A cluster's report is its members' weight, the centre's squared move, their squared error
-    about the new centre, and their squared norm, which bounds the rounding in that error.
+    about the new centre, and their squared norm, which bounds the rounding in that error. With
+    kept sums, the weight and the norm go on from the cluster's last report.
     """
     for cluster in clusters:
         sums, total, magnitude = np.zeros(source.n_columns), 0.0, 0.0
-        for row in members.rows[members.starts[cluster] : members.starts[cluster + 1]]:
+        if members.sums is not None:
+            sums, total, magnitude = members.sums[cluster], reports[cluster, 0], reports[cluster, 3]
+        for entry in members.rows[members.starts[cluster] : members.starts[cluster + 1]]:
+            row, sign = (entry, 1) if entry >= 0 else (~entry, -1)
             columns, values = sparse_row(source, row)
-            weight = 1.0 if members.weights is None else members.weights[row]
+            weight = sign * (1.0 if members.weights is None else members.weights[row])
             sums[columns] += weight * values
+            if entry < 0:
+                sums[columns[abs(sums[columns]) < LEAST_REMAINDER * abs(weight * values)]] = 0
             total += weight
             magnitude += weight * float(sum_in_order(values**2))
         reports[cluster] = 0
