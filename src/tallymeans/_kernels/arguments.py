@@ -25,8 +25,8 @@ SKETCH_ROWS = 32
 PANEL_SIZE = 16
 #: A CSR distance below this share of the centre's squared norm is summed cell by cell.
 CANCELLATION_LIMIT = 2.0**-50
-#: A CSR sum is empty if a row that leaves takes all but this share of it, which is rounding.
-LEAST_REMAINDER = 2.0**-42
+#: A CSR sum is worn if a row that leaves takes all but this share of it.
+LEAST_REMAINDER = 2.0**-10
 #: A cluster's sums are worn once this many times their size has been added and taken away.
 MOST_TRAFFIC = 1e4
 
@@ -173,7 +173,7 @@ class SparseCentres(NamedTuple):
 class SparseSums(NamedTuple):
     """Each cluster's weighted sum of CSR rows, and the label under which each row is in them.
 
-    `lost` is (2, k): the weight and squared norm of the rows that left since a cluster was summed.
+    `lost` is (k, 2): the weight and squared norm of the rows that left since a cluster was summed.
     """
 
     sums: Floats
@@ -184,7 +184,7 @@ class SparseSums(NamedTuple):
 class Members(NamedTuple):
     """Cluster c has ``rows[starts[c]:starts[c + 1]]``; its old centre weighs ``inherited[c]``.
 
-    With `sums`, shaped (k, d), the rows are changes to what it holds: ``~row`` is one that left.
+    With `sums`, shaped (k, d), the rows join those that it already holds.
     """
 
     rows: Positions

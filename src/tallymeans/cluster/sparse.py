@@ -133,9 +133,12 @@ class SparsePartition(Partition):
     def __init__(self, points: Points, centres: Floats) -> None:
         super().__init__(points, SparseCodebook(*centres.shape))
         self.codebook.move_to(centres)
-        k, nowhere = len(centres), np.full_like(self.labels, -1)
-        self._kept = SparseSums(np.zeros(centres.shape), nowhere, np.zeros((2, k)))
-        self._reports = np.zeros((k, 4))
+
+    def _start_sums(self) -> None:
+        k, nowhere = self.codebook.n_centres, np.full_like(self.labels, -1)
+        sums = np.zeros((k, self.points.rows.n_columns))
+        self._kept, self._reports = SparseSums(sums, nowhere, np.zeros((k, 2))), np.zeros((k, 4))
+        self.codebook.is_displaced = False
 
     def _assign(self) -> Floats:
         self.codebook.assign(self.points.rows, self.labels)
@@ -145,15 +148,14 @@ class SparsePartition(Partition):
         rows, row_weights, style = self.points
         whole: Any = rows.block(slice(None))
         if self.codebook.is_displaced:
-            self._kept.lost[:], self.codebook.is_displaced = np.inf, False
+            self._start_sums()
         labelled = Labelled(self.labels, row_weights, range(self.codebook.n_centres))
-        entries, starts = kernels.sparse_means.list_changes(
+        clusters, joining, starts = kernels.sparse_means.take_out_leavers(
             whole, labelled, self._kept, self._reports
         )
-        clusters = (starts[1:] > starts[:-1]).nonzero()[0]
         self._reports[:, 1] = 0
-        changes = Members(entries, starts, row_weights, sums=self._kept.sums)
-        self.codebook.average(rows, changes, clusters, style, self._reports)
+        members = Members(joining, starts, row_weights, sums=self._kept.sums)
+        self.codebook.average(rows, members, clusters, style, self._reports)
         require(bool(np.isfinite(self._reports).all()))
         weights, shifts, errors, magnitudes = self._reports.T.copy()
         return Step.of(weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))

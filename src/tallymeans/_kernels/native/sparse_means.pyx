@@ -6,7 +6,7 @@ from centres cimport Centres, add_exactly, open_centres, to_bfloat
 from labelled cimport Labelled, open_labelled, weight_of
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 from simd cimport *
 from sparse cimport Cells, Sparse, count_cells, open_sparse, prefetch_cells, read_cells
 
@@ -21,6 +21,9 @@ cdef double least_remainder = LEAST_REMAINDER
 
 ctypedef struct Report:
     double weight, shift, error, magnitude
+
+ctypedef struct Loss:
+    double weight, magnitude
 
 # One cluster's sums, over the columns that its rows or its old centre touch.
 ctypedef struct Work:
@@ -65,72 +68,66 @@ cdef inline void coarsen(const double *values, Py_ssize_t n, uint16_t *out) noex
         out[i] = to_bfloat(values[i])
 
 
-def list_changes(source, labelled, kept, reports):
+def take_out_leavers(source, labelled, kept, reports):
     cdef list owner = []
     cdef Sparse block
     cdef Labelled rows
     open_sparse(&block, source, owner)
     open_labelled(&rows, labelled, block.n_rows)
     cdef Py_ssize_t row, cluster, n = block.n_rows, k = rows.stop, d = block.n_columns
+    cdef const int32_t *labels = rows.labels
     cdef int32_t *counted = ints(kept.counted, n)
     cdef double *sums = doubles(kept.sums, k * d)
-    cdef double *lost = doubles(kept.lost, 2 * k)
+    cdef Loss *lost = <Loss *>doubles(kept.lost, 2 * k)
     cdef Report *held = <Report *>doubles(reports, 4 * k)
-    cdef double *leaving = <double *>scratch(owner, 3 * k * sizeof(double))
-    cdef int64_t *is_worn = <int64_t *>leaving + 2 * k
-    starts = np.zeros(k + 2, np.int64)
+    cdef bint *is_worn = <bint *>scratch(owner, k * sizeof(bint))
+    changed, starts = np.zeros(k, np.int32), np.zeros(k + 2, np.int64)
+    cdef int32_t *is_changed = ints(changed, k)
     cdef int64_t *places = longs(starts, k + 2)
     with nogil:
         for row in range(n):
-            if counted[row] != rows.labels[row] and counted[row] >= 0:
-                leaving[counted[row]] += weight_of(&rows, row)
-                leaving[k + counted[row]] += weight_of(&rows, row) * norm_in_order(&block, row)
+            cluster = counted[row]
+            if cluster != labels[row] and cluster >= 0 and not is_worn[cluster]:
+                is_changed[cluster] = True
+                is_worn[cluster] = not take_out(
+                    read_cells(&block, row), weight_of(&rows, row), sums + cluster * d,
+                    held + cluster, lost + cluster,
+                )
+        for row in range(n):
+            if counted[row] != labels[row] or is_worn[labels[row]]:
+                places[labels[row] + 2] += 1
         for cluster in range(k):
-            lost[cluster] += leaving[cluster]
-            lost[k + cluster] += leaving[k + cluster]
-            is_worn[cluster] = (
-                lost[cluster] + leaving[cluster] > held[cluster].weight
-                or lost[k + cluster] + leaving[k + cluster] > held[cluster].magnitude
-            )
             if is_worn[cluster]:
-                memset(sums + cluster * d, 0, d * sizeof(double))
-                held[cluster], lost[cluster], lost[k + cluster] = Report(0, 0, 0, 0), 0, 0
-        deal_changes(rows.labels, counted, n, is_worn, places + 2, NULL)
-        for cluster in range(2, k + 2):
-            places[cluster] += places[cluster - 1]
-    changes = np.empty(places[k + 1], np.int64)
-    cdef int64_t *entries = longs(changes, places[k + 1])
+                held[cluster], lost[cluster] = Report(0, 0, 0, 0), Loss(0, 0)
+            is_changed[cluster] |= places[cluster + 2] > 0
+            places[cluster + 2] += places[cluster + 1]
+    listed = np.empty(places[k + 1], np.int64)
+    cdef int64_t *members = longs(listed, places[k + 1])
     with nogil:
         # As a cluster fills, its next place advances to the start of the one after.
-        deal_changes(rows.labels, counted, n, is_worn, places + 1, entries)
-        memcpy(counted, rows.labels, n * sizeof(int32_t))
-    return changes, starts[:k + 1]
+        for row in range(n):
+            if counted[row] != labels[row] or is_worn[labels[row]]:
+                members[places[labels[row] + 1]], counted[row] = row, labels[row]
+                places[labels[row] + 1] += 1
+    return changed.nonzero()[0], listed, starts[:k + 1]
 
 
-cdef inline double norm_in_order(Sparse *block, Py_ssize_t row) noexcept nogil:
-    cdef Cells cells = read_cells(block, row)
-    cdef Py_ssize_t i
-    cdef double norm = 0
-    for i in range(cells.count):
-        norm += cells.values[i] * cells.values[i]
-    return norm
-
-
-cdef inline void deal_changes(
-    const int32_t *labels, const int32_t *counted, Py_ssize_t n, const int64_t *is_worn,
-    int64_t *places, int64_t *entries,
+cdef inline bint take_out(
+    Cells cells, double weight, double *sums, Report *held, Loss *lost
 ) noexcept nogil:
-    """Without `entries`, it only counts."""
-    cdef Py_ssize_t row
-    for row in range(n):
-        if counted[row] != labels[row] or is_worn[labels[row]]:
-            if entries != NULL:
-                entries[places[labels[row]]] = row
-            places[labels[row]] += 1
-            if counted[row] >= 0 and not is_worn[counted[row]]:
-                if entries != NULL:
-                    entries[places[counted[row]]] = ~row
-                places[counted[row]] += 1
+    """Returns whether the sums are still sound. If not, it may have stopped half way."""
+    cdef Py_ssize_t i
+    cdef double taken, before, norm = 0
+    for i in range(cells.count):
+        taken, before = weight * cells.values[i], sums[cells.columns[i]]
+        # A sum of 0 is not in the support, through which the sums are found.
+        if taken != 0 and (before == 0 or fabs(before - taken) < least_remainder * fabs(taken)):
+            return False
+        sums[cells.columns[i]] = before - taken
+        norm += cells.values[i] * cells.values[i]
+    lost.weight, lost.magnitude = lost.weight + weight, lost.magnitude + weight * norm
+    held.weight, held.magnitude = held.weight - weight, held.magnitude - weight * norm
+    return not (lost.weight > held.weight or lost.magnitude > held.magnitude)
 
 
 def average(source, members, clusters, target, style, reports):
@@ -140,8 +137,7 @@ def average(source, members, clusters, target, style, reports):
     cdef Work work
     open_sparse(&block, source, owner)
     open_centres(&centres, target, block.n_columns)
-    cdef Py_ssize_t position, member, row, cluster
-    cdef Py_ssize_t n_clusters = len(clusters), k = centres.n_centres
+    cdef Py_ssize_t position, member, cluster, n_clusters = len(clusters), k = centres.n_centres
     cdef const int64_t *chosen = longs(clusters, n_clusters)
     cdef const int64_t *starts = longs(members.starts, k + 1)
     cdef const int64_t *rows = longs(members.rows, starts[k])
@@ -162,21 +158,25 @@ def average(source, members, clusters, target, style, reports):
     with nogil:
         for position in range(n_clusters):
             cluster, report = chosen[position], Report(0, 0, 0, 0)
+            support = centres.support + cluster * centres.n_words
             if kept != NULL:
                 work.sums, report = kept + cluster * block.n_columns, all_reports[cluster]
-            support = centres.support + cluster * centres.n_words
+                if report.weight == 0:
+                    list_support(support, centres.n_words, &work)
+                    clear_sums(&work)
             # Among many cells, finding the touched columns afterwards beats marking each.
             is_crowded = (starts[cluster + 1] - starts[cluster]) * cells_per_row > block.n_columns
             for member in range(starts[cluster], starts[cluster + 1]):
-                prefetch_cells(&block, row_of(rows[min(member + lead, starts[k] - 1)]))
-                row = row_of(rows[member])
-                cells, weight = read_cells(&block, row), 1.0 if weights == NULL else weights[row]
-                add_row(cells, weight if rows[member] >= 0 else -weight, work.sums, &report)
+                prefetch_cells(&block, rows[min(member + lead, starts[k] - 1)])
+                weight = 1.0 if weights == NULL else weights[rows[member]]
+                cells = read_cells(&block, rows[member])
+                add_row(cells, weight, work.sums, &report)
                 if not is_crowded:
                     mark_cells(cells, support)
             if is_crowded:
                 mark_sums(work.sums, block.n_columns, support)
             if report.weight > 0:
+                list_support(support, centres.n_words, &work)
                 take_mean(
                     &centres, cluster, &work,
                     0.0 if inherited == NULL else inherited[cluster], report.weight,
@@ -185,13 +185,25 @@ def average(source, members, clusters, target, style, reports):
                     make_unit(&work)
                 publish(&centres, cluster, &work, single, &report)
                 if kept == NULL:
-                    for member in range(work.count):
-                        work.sums[work.columns[member]] = 0
+                    clear_sums(&work)
             all_reports[cluster] = report
 
 
-cdef inline int64_t row_of(int64_t entry) noexcept nogil:
-    return entry if entry >= 0 else ~entry
+cdef inline void list_support(const uint64_t *support, Py_ssize_t n, Work *work) noexcept nogil:
+    cdef Py_ssize_t word, count = 0
+    cdef uint64_t bits
+    for word in range(n):
+        bits = support[word]
+        while bits:
+            work.columns[count] = word * 64 + lowest_bit(bits)
+            count, bits = count + 1, bits & (bits - 1)
+    work.count = count
+
+
+cdef inline void clear_sums(Work *work) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(work.count):
+        work.sums[work.columns[i]] = 0
 
 
 cdef inline void add_row(Cells cells, double weight, double *sums, Report *report) noexcept nogil:
@@ -201,10 +213,6 @@ cdef inline void add_row(Cells cells, double weight, double *sums, Report *repor
         value = cells.values[i]
         sums[cells.columns[i]] += weight * value
         norm += value * value
-    if weight < 0:
-        for i in range(cells.count):
-            if fabs(sums[cells.columns[i]]) < least_remainder * fabs(weight * cells.values[i]):
-                sums[cells.columns[i]] = 0
     report.weight += weight
     report.magnitude += weight * norm
 
@@ -229,18 +237,11 @@ cdef inline void take_mean(
     const Centres *centres, Py_ssize_t cluster, Work *work, double inherited, double weight
 ) noexcept nogil:
     cdef const double *entries = centres.table + cluster
-    cdef Py_ssize_t word, i, count = 0, k = centres.n_centres
-    cdef uint64_t bits
-    for word in range(centres.n_words):
-        bits = centres.support[cluster * centres.n_words + word]
-        while bits:
-            work.columns[count] = word * 64 + lowest_bit(bits)
-            count, bits = count + 1, bits & (bits - 1)
+    cdef Py_ssize_t i, count = work.count, k = centres.n_centres
     for i in range(count):
         work.old[i], work.new[i] = entries[work.columns[i] * k], work.sums[work.columns[i]]
     for i in range(count):
         work.new[i] = (inherited * work.old[i] + work.new[i]) / (inherited + weight)
-    work.count = count
 
 
 cdef inline void make_unit(Work *work) noexcept nogil:

@@ -34,31 +34,33 @@ def _summarize_one(centres: SparseCentres, centre: int) -> None:
 
 
 @np.errstate(all="ignore")
-def list_changes(
+def take_out_leavers(
     source: Sparse, labelled: Labelled, kept: SparseSums, reports: Floats
-) -> tuple[Positions, Positions]:
-    """The rows and starts of the `Members` that bring the sums up to date with the labels.
+) -> tuple[Positions, Positions, Positions]:
+    """Take the rows that changed cluster out of their old sums and reports.
 
-    A cluster that has lost more than it holds is emptied and listed whole, so that no digits go.
+    Returns the clusters that changed, and the rows and starts of the `Members` still to be added.
+    A cluster is worn if it has lost more than it holds, or if one of its sums has cancelled. Its
+    report is then emptied, and all its rows are listed.
     """
-    labels, (sums, counted, lost) = labelled.labels, kept
-    left = np.flatnonzero((labels != counted) & (counted >= 0))
-    weights = row_weights(labelled)[left]
-    norms = np.array([sum_in_order(sparse_row(source, row)[1] ** 2) for row in left.tolist()])
-    leaving = np.array(
-        [np.bincount(counted[left], x, len(sums)) for x in (weights, weights * norms)]
-    )
-    lost += leaving
-    is_worn = np.logical_or(*(lost + leaving > reports[:, [0, 3]].T))
-    sums[is_worn] = reports[is_worn] = lost[:, is_worn] = 0
-    came, left = (
-        np.flatnonzero((labels != counted) | is_worn[labels]),
-        left[~is_worn[counted[left]]],
-    )
-    clusters = np.concatenate([labels[came], counted[left]])
-    order = np.lexsort((np.concatenate([came, left]), clusters))
-    counted[:] = labels
-    return np.concatenate([came, ~left])[order], clusters[order].searchsorted(range(len(sums) + 1))
+    labels, weights, (sums, counted, lost) = labelled.labels, row_weights(labelled), kept
+    is_worn, is_changed = np.zeros((2, len(sums)), bool)
+    for row in np.flatnonzero((labels != counted) & (counted >= 0)).tolist():
+        cluster, (columns, values) = counted[row], sparse_row(source, row)
+        taken, before = weights[row] * values, sums[cluster, columns]
+        is_cancelled = (abs(before - taken) < LEAST_REMAINDER * abs(taken)) | (before == 0)
+        sums[cluster, columns] -= taken
+        loss = weights[row] * np.array([1, sum_in_order(values**2)])
+        lost[cluster] += loss
+        reports[cluster, [0, 3]] -= loss
+        is_worn[cluster] |= (is_cancelled & (taken != 0)).any()
+        is_worn[cluster] |= (lost[cluster] > reports[cluster, [0, 3]]).any()
+        is_changed[cluster] = True
+    reports[is_worn] = lost[is_worn] = 0
+    listed = np.flatnonzero((labels != counted) | is_worn[labels])
+    listed = listed[np.argsort(labels[listed], kind="stable")]
+    is_changed[labels[listed]], counted[:] = True, labels
+    return np.flatnonzero(is_changed), listed, labels[listed].searchsorted(range(len(sums) + 1))
 
 
 @np.errstate(all="ignore")
@@ -74,19 +76,18 @@ def average(
 
     A cluster's report is its members' weight, the centre's squared move, their squared error
     about the new centre, and their squared norm, which bounds the rounding in that error. With
-    kept sums, the weight and the norm go on from the cluster's last report.
+    kept sums, the weight and the norm go on from the cluster's report; no weight means no sums.
     """
     for cluster in clusters:
         sums, total, magnitude = np.zeros(source.n_columns), 0.0, 0.0
         if members.sums is not None:
             sums, total, magnitude = members.sums[cluster], reports[cluster, 0], reports[cluster, 3]
-        for entry in members.rows[members.starts[cluster] : members.starts[cluster + 1]]:
-            row, sign = (entry, 1) if entry >= 0 else (~entry, -1)
+            if total == 0:
+                sums[:] = 0
+        for row in members.rows[members.starts[cluster] : members.starts[cluster + 1]]:
             columns, values = sparse_row(source, row)
-            weight = sign * (1.0 if members.weights is None else members.weights[row])
+            weight = 1.0 if members.weights is None else members.weights[row]
             sums[columns] += weight * values
-            if entry < 0:
-                sums[columns[abs(sums[columns]) < LEAST_REMAINDER * abs(weight * values)]] = 0
             total += weight
             magnitude += weight * float(sum_in_order(values**2))
         reports[cluster] = 0
