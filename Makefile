@@ -24,7 +24,7 @@ sanitize: $(VENV)/dev
 	"$(BIN)/python" -m pip install --quiet --no-build-isolation --no-deps --upgrade . \
 		--target build/sanitized -Cbuild-dir=build/sanitize -Csetup-args=-Dbounds_checks=true \
 		-Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false \
-		-Csetup-args=-Dbuildtype=debugoptimized -Csetup-args=-Doptimization=1
+		-Csetup-args=-Dbuildtype=plain "-Csetup-args=-Dc_args=-O1 -g1"
 	bash .ci/sanitize $(PYTEST_FLAGS)
 
 lint: $(VENV)/dev

@@ -28,14 +28,16 @@ c_args = [
   '-fno-strict-aliasing',
   # Packing neighbouring scalars into vectors only costs time in these loops.
   '-fno-tree-slp-vectorize',
-  # Tile sizes are passed as arguments; they reach registers only if the call is inlined.
-  '-DCYTHON_INLINE=inline __attribute__((always_inline))',
-  '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
 ]
+# Tile sizes are passed as arguments; they reach registers only if the call is inlined.
+# Under sanitizers, that would only make the build several times as long.
+if not get_option('bounds_checks')
+  c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+endif
 numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
-c_args += ['-isystem', numpy_include]
+c_args += ['-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION', '-isystem', numpy_include]
 # GCC cannot see that a struct is filled whenever its opener succeeds.
 c_args += meson.get_compiler('c').get_supported_arguments('-Wno-maybe-uninitialized')
 if meson.get_compiler('c').get_id() == 'gcc'
