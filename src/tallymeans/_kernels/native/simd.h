@@ -292,10 +292,21 @@ PRIMITIVE f64s f64_load_f32(const float *p) { return _mm512_cvtps_pd(_mm256_load
 PRIMITIVE f64s f64_load_u8(const uint8_t *p) {
     return _mm512_cvtepi64_pd(_mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)p)));
 }
-PRIMITIVE int f32_at_most(f32s a, f32s b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
-PRIMITIVE int f64_below(f64s a, f64s b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+/* GCC 12 can spill a comparison as 16 bits and reload it as 32, unless the two are kept apart. */
+PRIMITIVE int mask_bits(__mmask16 mask) {
+    __asm__("" : "+k"(mask));
+    return mask;
+}
+PRIMITIVE int f32_at_most(f32s a, f32s b) {
+    return mask_bits(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ));
+}
+PRIMITIVE int f64_below(f64s a, f64s b) {
+    __mmask8 mask = _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+    __asm__("" : "+k"(mask));
+    return mask;
+}
 PRIMITIVE int i32_differ(i32s a, i32s b) {
-    return _mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b);
+    return mask_bits(_mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b));
 }
 PRIMITIVE int list_lanes(int32_t *list, int bits, int32_t first) {
     i32_store(list, (i32s)_mm512_maskz_compress_epi32(bits, (__m512i)i32_from(first)));
