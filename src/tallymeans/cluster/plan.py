@@ -14,8 +14,8 @@ _MOST_GROUPS = 256
 _GROUP_UPKEEP = 30  # for a row, in products of a cell and a centre
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
+_FEW_CODE_BYTES = 16 * 10**6
 _CODED_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
-_MEETINGS_TO_ENCODE = 8  # with this many panels to meet, a row repays being encoded in each pass
 
 
 def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
@@ -36,13 +36,13 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         group_size = _whole_panels(max(best_size, k / min(_MOST_GROUPS, max(1, row_budget // 4))))
         order = _near_together(centres, in_order, group_size)
         code_bytes = 64 * math.ceil(d / 32) + 8
-        # They share the bounds' budget, and are never as large as a copy of the rows would be.
-        room = min(row_budget - 4 * math.ceil(k / group_size), d * bounded_rows.dtype.itemsize - 1)
-        keeps_codes = (
-            may_encode and code_bytes <= room and not isinstance(bounded_rows, ConvertedRows)
-        )
+        # They share the bounds' budget. Unless they are few, they must be smaller than the rows.
+        is_small = code_bytes < max(d * bounded_rows.dtype.itemsize, _FEW_CODE_BYTES / n_rows)
+        has_room = is_small and code_bytes + 4 * math.ceil(k / group_size) <= row_budget
+        keeps_codes = may_encode and has_room and not isinstance(bounded_rows, ConvertedRows)
         n_meetings = k / PANEL_SIZE / 2  # bounds spare at least half
-    uses_codes = may_encode and n_meetings >= _MEETINGS_TO_ENCODE
+    # With this many panels to meet, a row repays being encoded in every pass.
+    uses_codes = may_encode and n_meetings >= 2.5 + 250 / d
     rows_in_cache = max(1, _RUN_BYTES / (d * (2 if keeps_codes and uses_codes else 4)))
     run_rows = max(64, min(1024, 2 ** int(math.log2(rows_in_cache))))
     n_groups = math.ceil(k / group_size)

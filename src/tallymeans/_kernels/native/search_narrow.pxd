@@ -72,11 +72,12 @@ cdef inline void pack_columns(
 ) noexcept nogil:
     cdef const Dense *block = run.reader.block
     cdef f64s scale = f64_all(-2 * run.panels.scale), origin
-    cdef const int32_t *picks = NULL if rows[count - 1] - rows[0] == count - 1 else rows
+    cdef bint is_unbroken = rows[count - 1] - rows[0] == count - 1
+    cdef const int32_t *picks = <const int32_t *>NULL if is_unbroken else rows
     cdef Py_ssize_t i, j
     cdef Column column
     for j in range(block.n_columns):
-        column = column_at(block, run.first_row + (rows[0] if picks == NULL else 0), j)
+        column = column_at(block, run.first_row + rows[0] * is_unbroken, j)
         column.convert(column.data, column.stride, picks, count, work.column)
         if block.factors != NULL:
             for i in range(count):
