@@ -12,6 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import limits
 import numpy as np
 from benchmarks import workloads
 from compare import best_time, heading, inertia, report
@@ -100,7 +101,7 @@ def cluster():
             note += (
                 f"one process {inertia_alone:.6g}, peer {inertia(X, theirs.cluster_centers_):.6g}"
             )
-            report(work, peer_time, ours, 3, note)
+            report(work, peer_time, ours, limits.lloyd(X, 50, model.n_iter_), 3, note)
         model, labels = (
             tallymeans.GaussianNB(),
             da.from_array(y.astype("u1"), lazy.chunks[:1]).persist(),

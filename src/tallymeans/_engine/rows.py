@@ -1,6 +1,7 @@
 """The user's matrix, handed to kernels a block at a time and never copied whole."""
 
 import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -155,7 +156,7 @@ class SparseRows(Rows):
         self._whole, self.factors, self.dtype = whole, whole.factors, whole.values.dtype
         self.n_rows, self.n_columns = len(whole.indptr) - 1, whole.n_columns
 
-    @property
+    @functools.cached_property
     def cells_per_row(self) -> float:
         return int(self._whole.indptr[-1]) / max(1, self.n_rows)
 

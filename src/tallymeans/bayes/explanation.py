@@ -1,6 +1,5 @@
 """Why a Naive Bayes model prefers one class to another, feature by feature."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -135,18 +134,15 @@ def _gap(first: Floats, second: Floats) -> Floats:
 
 def _evidence(factor: Factor, pairs: Array, is_void: Array, temperatures: Floats) -> Any:
     rows = factor.rows
-
-    def pieces() -> Iterator[Floats]:
-        for span in cut(range(rows.n_rows), rows.holding(_CELLS_AT_A_TIME)):
-            in_row, columns, values = cells(rows.block(span))
-            in_row = in_row + span.start
-            terms = (
-                factor.likelihood.terms(values, columns, side, rows.dtype)
-                for side in pairs[in_row].T
-            )
-            yield np.where(is_void[in_row], 0, _gap(*terms) / temperatures[in_row])
-
-    evidence = np.concatenate(list(pieces()))
+    evidence, n_done = np.empty(round(rows.n_rows * rows.cells_per_row)), 0
+    for span in cut(range(rows.n_rows), rows.holding(_CELLS_AT_A_TIME)):
+        in_row, columns, values = cells(rows.block(span))
+        in_row = in_row + span.start
+        terms = (
+            factor.likelihood.terms(values, columns, side, rows.dtype) for side in pairs[in_row].T
+        )
+        gaps = np.where(is_void[in_row], 0, _gap(*terms) / temperatures[in_row])
+        evidence[n_done : n_done + len(gaps)], n_done = gaps, n_done + len(gaps)
     if not isinstance(rows, SparseRows):
         return evidence.reshape(rows.n_rows, rows.n_columns)
     _, indices, indptr, *_ = rows.block(slice(None))

@@ -156,9 +156,10 @@ class SparsePartition(Partition):
         self._reports[:, 1] = 0
         members = Members(joining, starts, row_weights, sums=self._kept.sums)
         self.codebook.average(rows, members, clusters, style, self._reports)
-        require(bool(np.isfinite(self._reports).all()))
         weights, shifts, errors, magnitudes = self._reports.T.copy()
-        return Step.of(weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
+        step = Step.of(weights, shifts, np.maximum(errors - _ERROR_ROUNDING * magnitudes, 0))
+        require(step.shift + step.error < math.inf)
+        return step
 
 
 def _blank_coarse_table(n_columns: int, k: int) -> Array:

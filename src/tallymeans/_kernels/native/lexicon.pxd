@@ -36,7 +36,7 @@ ctypedef struct Word:
 
 cdef inline int heed_ctrl_c(Py_ssize_t n_done) except -1 nogil:
     """For the loops over a whole vocabulary, which is not cut into blocks."""
-    if n_done % 65536 == 65535:
+    if n_done % 4096 == 4095:
         with gil:
             PyErr_CheckSignals()
     return 0

@@ -19,6 +19,9 @@ BACKEND = INSTRUCTION_SET.decode()
 
 cdef double least_remainder = LEAST_REMAINDER
 
+cdef enum:
+    RUN = 2048  # rows compared at a time
+
 ctypedef struct Report:
     double weight, shift, error, magnitude
 
@@ -74,7 +77,9 @@ def take_out_leavers(source, labelled, kept, reports):
     cdef Labelled rows
     open_sparse(&block, source, owner)
     open_labelled(&rows, labelled, block.n_rows)
-    cdef Py_ssize_t row, cluster, n = block.n_rows, k = rows.stop, d = block.n_columns
+    cdef Py_ssize_t first, count, i, row, cluster
+    cdef Py_ssize_t n = block.n_rows, k = rows.stop, d = block.n_columns
+    cdef Py_ssize_t leavers[RUN]
     cdef const int32_t *labels = rows.labels
     cdef int32_t *counted = ints(kept.counted, n)
     cdef double *sums = doubles(kept.sums, k * d)
@@ -85,14 +90,20 @@ def take_out_leavers(source, labelled, kept, reports):
     cdef int32_t *is_changed = ints(changed, k)
     cdef int64_t *places = longs(starts, k + 2)
     with nogil:
-        for row in range(n):
-            cluster = counted[row]
-            if cluster != labels[row] and cluster >= 0 and not is_worn[cluster]:
-                is_changed[cluster] = True
-                is_worn[cluster] = not take_out(
-                    read_cells(&block, row), weight_of(&rows, row), sums + cluster * d,
-                    held + cluster, lost + cluster,
-                )
+        for first from 0 <= first < n by RUN:
+            count = 0
+            for row in range(first, min(first + RUN, n)):
+                leavers[count] = row
+                count += (counted[row] != labels[row]) & (counted[row] >= 0)
+            for i in range(count):
+                row, cluster = leavers[i], counted[leavers[i]]
+                if not is_worn[cluster]:
+                    prefetch_cells(&block, leavers[min(i + 6, count - 1)])
+                    is_changed[cluster] = True
+                    is_worn[cluster] = not take_out(
+                        read_cells(&block, row), weight_of(&rows, row), sums + cluster * d,
+                        held + cluster, lost + cluster,
+                    )
         for row in range(n):
             if counted[row] != labels[row] or is_worn[labels[row]]:
                 places[labels[row] + 2] += 1
