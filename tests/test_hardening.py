@@ -127,8 +127,9 @@ def test_a_replaced_attribute_is_followed_or_refused(name):
     last = model[-1] if hasattr(model, "steps") else model
     tables = {
         n: v
-        for n, v in vars(last).items()
-        if n[-1] == "_" and isinstance(v, np.ndarray | list | dict)
+        for n in dir(last)
+        if n[-1] == "_" != n[0]
+        and isinstance(v := getattr(last, n, None), np.ndarray | list | dict)
     }
     assert tables
     for attribute, value in tables.items():

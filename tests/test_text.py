@@ -18,6 +18,7 @@ from support import on_python
 
 import tallymeans
 from tallymeans import WordCounter
+from tallymeans._engine.config import kernels
 from tallymeans.text import counting
 
 
@@ -120,6 +121,36 @@ def test_ties_in_max_features_go_by_order(backend):
     assert words_of(" ".join([*words[::-1], "w200"]), max_features=3) == ["w000", "w001", "w200"]
     binary = WordCounter(max_features=1, binary=True).fit(["aa aa aa bb", "bb"])
     assert binary.vocabulary_ == {"bb": 0}
+
+
+@pytest.mark.parametrize("n_shared", [0, 7, 8, 15, 2000])
+def test_words_sort_by_their_bytes(backend, n_shared):
+    random = np.random.default_rng(0)
+    letters = ["\0", "a", "b", "é", "送"]
+    tails = (
+        [letters[i] for i in random.integers(5, size=n)] for n in random.integers(12, size=3000)
+    )
+    words = list(dict.fromkeys("x" * n_shared + "".join(tail) for tail in tails))
+    order = kernels.words.Lexicon(words).in_order(np.arange(len(words)))
+    assert [words[number] for number in order] == sorted(words)
+
+
+def test_counts_follow_an_edited_or_replaced_vocabulary(backend):
+    counter = WordCounter().fit(["bb aa"])
+    counter.vocabulary_["cc"] = 2
+    for model in counter, pickle.loads(pickle.dumps(counter)):
+        assert model.transform(["cc cc aa"]).toarray().tolist() == [[1, 0, 2]]
+    counter.vocabulary_ = {"cc": 1, "dd": 0}
+    assert counter.transform(["cc cc aa"]).toarray().tolist() == [[0, 2]]
+    assert counter.partial_fit(["aa cc"]).vocabulary_ == {"dd": 0, "cc": 1, "aa": 2}
+    assert counter.fit(["ee"]).vocabulary_ == {"ee": 0}
+    assert not hasattr(WordCounter(), "vocabulary_")
+
+
+def test_a_vocabulary_learned_on_one_backend_counts_on_another(compiled):
+    counter = WordCounter().fit(["bb aa"])
+    on_python(lambda: counter.partial_fit(["cc aa"]))
+    assert counter.transform(["cc cc aa"]).toarray().tolist() == [[1, 0, 2]]
 
 
 def test_one_long_text(compiled):

@@ -24,6 +24,17 @@ _HEADER_GROWTH = 16  # about how many times its own size JSON takes once it is p
 PLAIN_KINDS = "biufSUMm"
 
 
+class _InPieces:
+    """NumPy writes 16 MB at a time, and Ctrl-C would wait while they are compressed."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def write(self, data: bytes) -> None:
+        for start in range(0, len(data), 2**20):
+            self._stream.write(data[start : start + 2**20])
+
+
 def write(path: Path, model: Any, arrays: dict[str, Array]) -> None:
     header = json.dumps({"version": FORMAT_VERSION, "model": model}, allow_nan=False).encode()
     # Through a link, it is the file that is replaced.
@@ -40,7 +51,7 @@ def write(path: Path, model: Any, arrays: dict[str, Array]) -> None:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 for name, array in {_HEADER: np.frombuffer(header, np.uint8), **arrays}.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, array, (1, 0), allow_pickle=False)
+                        npy.write_array(_InPieces(member), array, (1, 0), allow_pickle=False)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)

@@ -16,9 +16,11 @@ _MOMENTS = {"weight": COUNTS, "anchor": "finite", "offset": "finite", "scatter":
 
 
 def take_classes(fields: Fields) -> int:
-    if len(fields.distinct("classes_", np.ndarray)) == 0:
-        fields.refuse("classes_", "one label or more")
-    return len(fields.taken["classes_"])
+    def are_sound(labels: Any) -> bool:
+        is_flat = isinstance(labels, np.ndarray) and labels.ndim == 1
+        return is_flat and len(set(labels)) == len(labels) > 0
+
+    return len(fields.value("classes_", "one or more distinct values", are_sound))
 
 
 def take_tuning(fields: Fields) -> None:

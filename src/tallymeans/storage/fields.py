@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tallymeans._kernels.arguments import Array, Floats
+from tallymeans.text.vocabulary import Vocabulary
 
 _RULES: dict[str, Callable[[Floats], Array]] = {
     "finite": np.isfinite,
@@ -73,14 +74,13 @@ class Fields:
             self.refuse(name, f"whole numbers below {stop}")
         return self.table(name, (length,), COUNTS, dtype)
 
-    def distinct(self, name: str, kind: type, length: int | None = None) -> Any:
-        def is_sound(values: Any) -> bool:
-            is_flat = isinstance(values, kind) and getattr(values, "ndim", 1) == 1
-            # Unlike a list, a generator lets Ctrl-C in while the set is built.
-            n_distinct = len(set(value for value in values)) if is_flat else -1  # noqa: C401
-            return is_flat and n_distinct == len(values) == (length or len(values))
-
-        return self.value(name, f"{length or 'a list of'} distinct values", is_sound)
+    def vocabulary(self, name: str) -> Vocabulary:
+        terms = self.raw(name)
+        if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+            self.refuse(name, "a list of strings")
+        if (vocabulary := Vocabulary(terms)).has_repeats():
+            self.refuse(name, "a list of distinct values")
+        return vocabulary
 
     def columns(self) -> int:
         """Take the attributes that every estimator has, and return the number of columns."""

@@ -25,7 +25,6 @@ from tallymeans.cluster.stream import Memory
 from tallymeans.storage import bayes, mixed
 from tallymeans.storage.fields import COUNTS, Fields
 from tallymeans.text.counter import WordCounter
-from tallymeans.text.counting import Vocabulary
 
 
 def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
@@ -136,10 +135,7 @@ def _restore_clustered(model: ClusteredNB, fields: Fields) -> dict[str, Any]:
 
 
 def _restore_words(model: WordCounter, fields: Fields) -> dict[str, Any]:
-    terms = fields.distinct("vocabulary_", list)
-    if not all(isinstance(term, str) for term in terms):
-        fields.refuse("vocabulary_", "strings")
-    return model._term_attributes(Vocabulary(terms))
+    return model._term_attributes(fields.vocabulary("vocabulary_"))
 
 
 def _restore_tfidf(model: Any, fields: Fields) -> dict[str, Any]:

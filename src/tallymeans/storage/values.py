@@ -10,12 +10,14 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Array
 from tallymeans.bayes.mixed.bins import Interval, parse_bins
 from tallymeans.bayes.mixed.kinds import KINDS, ColumnKind
 from tallymeans.storage.archive import PLAIN_KINDS
 
 _SHORT_LIST = 16  # a longer one of strings goes into arrays
+_STRINGS_AT_A_TIME = 2**16
 _BY_TEXT: dict[str, tuple[type, Any]] = {
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -80,8 +82,11 @@ class Packer:
     def _pack_list(self, values: Any, where: str) -> Any:
         if len(values) <= _SHORT_LIST or any(type(value) is not str for value in values):
             return [self.pack(value, where) for value in values]
-        text = np.frombuffer("".join(values).encode(errors="surrogatepass"), np.uint8)
-        lengths = np.fromiter(map(len, values), np.int64, len(values))
+        encoded, lengths = bytearray(), np.empty(len(values), np.int64)
+        for span in cut(range(len(values)), _STRINGS_AT_A_TIME):
+            encoded += "".join(values[span]).encode(errors="surrogatepass")
+            lengths[span] = list(map(len, values[span]))
+        text = np.frombuffer(encoded, np.uint8)
         return {"strings": [self._keep(text), self._keep(lengths)]}
 
 
@@ -128,9 +133,14 @@ class Unpacker:
     @staticmethod
     def _strings(encoded: Array, lengths: Array) -> list[str]:
         text = encoded.tobytes().decode(errors="surrogatepass")
-        if lengths.dtype != np.int64 or lengths.min() < 0 or sum(lengths.tolist()) != len(text):
+        if lengths.dtype != np.int64 or lengths.min() < 0 or lengths.sum(dtype=float) != len(text):
             raise ValueError("the lengths of its strings do not add up.")
-        return [text[a:b] for a, b in itertools.pairwise([0, *np.cumsum(lengths).tolist()])]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        return [
+            text[start:stop]
+            for span in cut(range(len(lengths)), _STRINGS_AT_A_TIME)
+            for start, stop in itertools.pairwise(starts[span.start : span.stop + 1].tolist())
+        ]
 
 
 def _column(kind: str, why: str, intervals: list[str], is_dates: bool) -> ColumnKind:

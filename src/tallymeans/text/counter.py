@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.callback import with_callbacks
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +19,8 @@ from tallymeans._base.parameters import check_flag, check_whole, refuse
 from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Array, Positions
 from tallymeans.text.characters import composed
-from tallymeans.text.counting import Census, Tokenizer, Vocabulary
+from tallymeans.text.counting import Census, Tokenizer
+from tallymeans.text.vocabulary import Vocabulary
 
 
 class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -53,9 +55,9 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         Whether `vocabulary` was given.
     """
 
-    vocabulary_: dict[str, int]
+    _optional_attributes = ("vocabulary_",)
     fixed_vocabulary_: bool
-    _prepared: tuple[dict[str, int], Vocabulary]
+    _learned: Vocabulary
 
     def __init__(
         self,
@@ -79,6 +81,22 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         self.max_features = max_features
         self.vocabulary = vocabulary
         self.binary = binary
+
+    @property
+    def vocabulary_(self) -> dict[str, int]:
+        """Each term's column. Counting needs no dict, so it is made when it is first read."""
+        if "vocabulary_" in self.__dict__:
+            return self.__dict__["vocabulary_"]
+        if "_learned" not in self.__dict__:
+            raise NotFittedError("This WordCounter has no vocabulary_ yet: call fit first.")
+        return self._learned.columns
+
+    @vocabulary_.setter
+    def vocabulary_(self, columns: dict[str, int]) -> None:
+        self.__dict__["vocabulary_"] = columns
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learned" in self.__dict__ or "vocabulary_" in self.__dict__
 
     def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
         """Learn the vocabulary afresh. The texts may be any iterable, and are read once."""
@@ -104,18 +122,15 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
                 "partial_fit cannot apply min_df, max_df or max_features, which need all the "
                 "texts at once. Leave them at their defaults, or use fit."
             )
-        old = self.__dict__.get("vocabulary_", {})
-        known = self._vocabulary().terms if hasattr(self, "vocabulary_") else []
+        known = self._vocabulary() if self.__sklearn_is_fitted__() else Vocabulary([])
         census = Census(raw_documents, self._tokenizer(), keep_rows=False)
-        met = census.vocabulary(census.all_in_order()).terms
-        self._publish(
-            self._term_attributes(Vocabulary(known + [term for term in met if term not in old]))
-        )
+        met = census.vocabulary(census.all_in_order())
+        self._publish(self._term_attributes(known.followed_by(met)))
         return self
 
     def transform(self, raw_documents: Iterable[Any]) -> Any:
         """A CSR matrix of int64 counts, a row for each text. Unknown terms are left out."""
-        return self._finished(self._vocabulary().count(raw_documents, self._tokenizer()))
+        return self._finished(self._tokenizer().matrix(raw_documents, self._vocabulary()))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The term of each column."""
@@ -128,7 +143,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         task = Task.of_fit(self, texts, None, None)
         if self.vocabulary is not None:
             vocabulary = self._given_vocabulary()
-            counts = vocabulary.count(texts, tokenizer)
+            counts = tokenizer.matrix(texts, vocabulary)
         else:
             census = Census(texts, tokenizer, keep_rows)
             chosen = self._choose_terms(census)
@@ -156,31 +171,28 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         return chosen[np.sort(np.argsort(-frequency, kind="stable")[: self.max_features])]
 
     def _term_attributes(self, vocabulary: Vocabulary) -> dict[str, Any]:
-        # Unlike dict(zip(...)), a comprehension lets Ctrl-C in.
-        columns = {term: column for column, term in enumerate(vocabulary.terms)}
-        attributes = {"vocabulary_": columns, "fixed_vocabulary_": self.vocabulary is not None}
-        return attributes | {"_prepared": (columns, vocabulary)}
+        return {"_learned": vocabulary, "fixed_vocabulary_": self.vocabulary is not None}
 
     def _vocabulary(self) -> Vocabulary:
-        if not hasattr(self, "vocabulary_"):
+        if not self.__sklearn_is_fitted__():
             if self.vocabulary is None:
-                check_is_fitted(self, "vocabulary_")
+                check_is_fitted(self)
             self._publish(self._term_attributes(self._given_vocabulary()))
-        source, prepared = self.__dict__.get("_prepared", (None, None))
-        if source is self.vocabulary_ and len(source) == len(prepared.terms):
-            return prepared
-        return Vocabulary(_terms_in_order(self.vocabulary_))
+        if "vocabulary_" in self.__dict__ or self._learned.edited_columns is not None:
+            return Vocabulary(_terms_in_order(self.vocabulary_))
+        return self._learned
 
     def _given_vocabulary(self) -> Vocabulary:
         terms = list(map(composed, _terms_in_order(self.vocabulary)))
-        if repeated := [term for term, count in Counter(terms).items() if count > 1]:
-            raise ValueError(f"Duplicate term in vocabulary: {repeated[0]!r}.")
+        if (vocabulary := Vocabulary(terms)).has_repeats():
+            repeated = Counter(terms).most_common(1)[0][0]
+            raise ValueError(f"Duplicate term in vocabulary: {repeated!r}.")
         if self.lowercase and (upper := next((t for t in terms if t != t.lower()), None)):
             warnings.warn(
                 f"The vocabulary has capitals, as in {upper!r}, which lowercased text never has.",
                 stacklevel=4,
             )
-        return Vocabulary(terms)
+        return vocabulary
 
     def _tokenizer(self) -> Tokenizer:
         for name in ("lowercase", "symbols", "binary"):

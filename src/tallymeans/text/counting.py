@@ -14,6 +14,7 @@ from tallymeans._engine.config import is_compiled, kernels, thread_count
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Labels, Positions, TermCounts, TextRules
 from tallymeans.text.characters import character_kinds, composed
+from tallymeans.text.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 
@@ -37,6 +38,14 @@ class Tokenizer(NamedTuple):
                 lambda block: use(*kernels.words.count_terms(block, rules, stop_words)), batch
             )
 
+    def matrix(self, texts: Any, vocabulary: Vocabulary) -> Any:
+        lexicon = vocabulary.lexicon()
+
+        def place(terms: Any, rows: TermCounts) -> TermCounts:
+            return kernels.words.renumber(rows, lexicon.numbers_of(terms, add=False))
+
+        return _stacked(list(self.map_blocks(texts, place)), len(vocabulary))
+
     def _blocks(self, texts: Iterator[Any]) -> Iterator[list[str]]:
         most = _BLOCK_CHARACTERS // self.ngram_range[1] // (1 if is_compiled() else 32)
         block, size = [], 0
@@ -54,31 +63,6 @@ class Tokenizer(NamedTuple):
             yield block
 
 
-class Vocabulary:
-    """Distinct terms in the order of their columns."""
-
-    def __init__(self, terms: list[str]) -> None:
-        self.terms = terms
-        self._lexicons: dict[str, Any] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.terms,)
-
-    def _lexicon(self) -> Any:
-        """The terms' lexicon on this backend, made when it is first needed."""
-        if (backend := kernels.words.BACKEND) not in self._lexicons:
-            self._lexicons[backend] = kernels.words.Lexicon(self.terms)
-        return self._lexicons[backend]
-
-    def count(self, texts: Any, tokenizer: Tokenizer) -> Any:
-        lexicon = self._lexicon()
-
-        def place(terms: Any, rows: TermCounts) -> TermCounts:
-            return kernels.words.renumber(rows, lexicon.numbers_of(terms, add=False))
-
-        return _stacked(list(tokenizer.map_blocks(texts, place)), len(self.terms))
-
-
 class Census:
     """Every term of some texts, numbered as they came, with the counts behind them."""
 
@@ -93,7 +77,8 @@ class Census:
         for terms, rows, totals in tokenizer.map_blocks(texts, tally):
             numbers = self.lexicon.numbers_of(terms, add=True)
             if len(self.lexicon) > self._totals.shape[1]:
-                self._totals = np.pad(self._totals, [(0, 0), (0, len(self.lexicon))])
+                known, self._totals = self._totals, np.zeros((2, 2 * len(self.lexicon)))
+                self._totals[:, : known.shape[1]] = known
             for running, added in zip(self._totals, totals, strict=True):
                 running[numbers] += added
             self.n_texts += len(rows.starts) - 1
@@ -106,10 +91,7 @@ class Census:
         return self.lexicon.in_order(np.arange(len(self.lexicon)))
 
     def vocabulary(self, chosen: Positions) -> Vocabulary:
-        lexicon = self.lexicon.select(chosen)
-        vocabulary = Vocabulary(lexicon.words())
-        vocabulary._lexicons[kernels.words.BACKEND] = lexicon
-        return vocabulary
+        return Vocabulary.of(self.lexicon.select(chosen))
 
     def matrix(self, chosen: Positions) -> Any:
         """The texts' counts, with a column for each chosen term."""
@@ -122,14 +104,17 @@ class Census:
 
 
 def _stacked(blocks: list[TermCounts], n_columns: int) -> Any:
-    ends, n_cells = [np.zeros(1, np.int64)], 0
-    for block in blocks:
-        ends.append(block.starts[1:] + n_cells)
-        n_cells += len(block.terms)
-    index_type = np.int32 if n_cells < 2**31 else np.int64
-    starts = np.concatenate(ends, dtype=index_type)
-    terms = np.concatenate([np.empty(0, index_type), *(block.terms for block in blocks)])
-    counts = np.concatenate([np.empty(0, np.int64), *(block.counts for block in blocks)])
+    firsts = [0, *itertools.accumulate(len(block.terms) for block in blocks)]
+    index_type = np.int32 if firsts[-1] < 2**31 else np.int64
+    ends = (block.starts[1:] + first for block, first in zip(blocks, firsts, strict=False))
+    starts = np.concatenate([[0], *ends], dtype=index_type)
+    terms, counts = np.empty(firsts[-1], index_type), np.empty(firsts[-1], np.int64)
+
+    def copy(number: int) -> None:
+        cells = slice(firsts[number], firsts[number + 1])
+        terms[cells], counts[cells] = blocks[number].terms, blocks[number].counts
+
+    run_all(copy, range(len(blocks)))
     is_array = sklearn.get_config()["sparse_interface"] == "sparray"
     kind = sparse.csr_array if is_array else sparse.csr_matrix
     return kind((counts, terms, starts), shape=(len(starts) - 1, n_columns))

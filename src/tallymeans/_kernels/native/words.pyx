@@ -4,7 +4,6 @@ cimport cython
 cimport numpy as cnp
 from arrays cimport ints, longs, pointer, scratch
 from buffer cimport Buffer, copy_of, release, reserve
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND
 from lexicon cimport (
     Word,
@@ -18,10 +17,10 @@ from lexicon cimport (
     word_at,
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport qsort
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 from simd cimport INSTRUCTION_SET
 from tokens cimport LETTER, Counter, close_counter, count_text
+from word_order cimport Entry, sort_words
 
 import os
 
@@ -37,10 +36,6 @@ cdef uint64_t salt = int.from_bytes(os.urandom(8))
 ctypedef struct Text:
     const void *characters
     Py_ssize_t length, width
-
-ctypedef struct Numbered:
-    Word word
-    int64_t number
 
 
 @cython.final
@@ -103,51 +98,24 @@ cdef class Lexicon:
     def in_order(self, numbers):
         cdef list owner = []
         cdef const int64_t *chosen = self.checked(numbers)
-        cdef Py_ssize_t i, j, first = 0, n = len(numbers)
-        cdef Word word
-        # NumPy sorts by the first seven bytes; few words share those.
-        heads = np.zeros(n, np.int64)
-        cdef int64_t *head = longs(heads, n)
-        for i in range(n):
-            heed_ctrl_c(i)
-            word = word_at(&self.held, chosen[i])
-            for j in range(min(word.length, <Py_ssize_t>7)):
-                head[i] |= <int64_t><uint8_t>word.text[j] << 8 * (6 - j)
-        order = heads.argsort()
-        PyErr_CheckSignals()
-        heads, result = heads[order], numbers[order]
-        head = longs(heads, n)
+        cdef Py_ssize_t i, n = len(numbers)
+        cdef Entry *entries = <Entry *>scratch(owner, 2 * n * sizeof(Entry))
+        result = np.empty(n, np.int64)
         cdef int64_t *ordered = longs(result, n)
-        cdef Numbered *tied = <Numbered *>scratch(owner, n * sizeof(Numbered))
         with nogil:
-            for i in range(1, n + 1):
+            for i in range(n):
                 heed_ctrl_c(i)
-                if i == n or head[i] != head[first]:
-                    if i - first > 1:
-                        sort_fully(&self.held, ordered + first, i - first, tied)
-                    first = i
+                entries[i].number = chosen[i]
+            sort_words(&self.held, entries, n)
+            for i in range(n):
+                heed_ctrl_c(i)
+                ordered[i] = entries[i].number
         return result
 
     cdef const int64_t *checked(self, numbers) except NULL:
         if len(numbers) and not 0 <= numbers.min() <= numbers.max() < self.held.count:
             raise IndexError("The lexicon has no such word.")
         return longs(numbers, len(numbers))
-
-
-cdef void sort_fully(
-    const Words *words, int64_t *numbers, Py_ssize_t n, Numbered *work
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        work[i].word, work[i].number = word_at(words, numbers[i]), numbers[i]
-    qsort(work, n, sizeof(Numbered), compare)
-    for i in range(n):
-        numbers[i] = work[i].number
-
-
-cdef int compare(const void *first, const void *second) noexcept nogil:
-    cdef Word a = (<const Numbered *>first).word, b = (<const Numbered *>second).word
-    return memcmp(a.text, b.text, min(a.length, b.length)) or (1 if a.length > b.length else -1)
 
 
 def count_terms(texts, rules, Lexicon stop_words):

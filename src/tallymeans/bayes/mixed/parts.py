@@ -26,7 +26,8 @@ from tallymeans.bayes.marks import Marks, gaussian_marks
 from tallymeans.bayes.mixed.bins import find_bins
 from tallymeans.bayes.mixed.kinds import ColumnKind
 from tallymeans.bayes.multinomial import CountTally, Multinomial, log_shares
-from tallymeans.text.counting import Census, Tokenizer, Vocabulary
+from tallymeans.text.counting import Census, Tokenizer
+from tallymeans.text.vocabulary import Vocabulary
 
 
 class Batch(LabelledRows):
@@ -182,7 +183,7 @@ class TextPart(CountPart):
         return replace(self, tally=tally, words=census.vocabulary(chosen).terms)
 
     def encode(self, table: Table) -> Rows:
-        return as_rows(self._vocabulary.count(self._texts(table), Tokenizer()), "MixedNB")
+        return as_rows(Tokenizer().matrix(self._texts(table), self._vocabulary), "MixedNB")
 
     def __add__(self, other: Self) -> Self:
         # Two sorted runs, which Python's sort merges in one pass.
