@@ -14,11 +14,14 @@ from sklearn.exceptions import ConvergenceWarning
 from support import DTYPES, FORMS, LAYOUTS, blobs, counts, on_python, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
+from tallymeans._base.matrices import as_rows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels import python
-from tallymeans._kernels.arguments import Dense, SearchPlan, Sketch
+from tallymeans._kernels.arguments import CentreStyle, Dense, SearchPlan, Sketch
 from tallymeans.cluster import dense, plan, seeding
+from tallymeans.cluster.geometry import partition_for
+from tallymeans.cluster.partition import Points
 from tallymeans.cluster.sketch import SketchedRows
 
 
@@ -231,6 +234,30 @@ def test_a_sparse_row_that_leaves_takes_no_digits_with_it(backend, small):
     assert_allclose(model.cluster_centers_[0], [0, 1e10, small], rtol=1e-14)
 
 
+@pytest.mark.parametrize("n_columns", [30, 3000])
+def test_sparse_sums_follow_many_rows_and_moved_centres(compiled, tiny_blocks, n_columns):
+    X = sparse.random_array((5000, n_columns), density=8 / n_columns, format="csr", rng=0)
+    weights = np.random.default_rng(0).integers(3, size=5000).astype(float)
+    points = Points(as_rows(X, "test"), weights, CentreStyle())
+    partition = partition_for(points, X[:2].toarray())
+    for step in range(12):
+        if step % 4 == 3:
+            partition.move_to(X[step : step + 2].toarray())
+        shares = weights * (partition.labels == np.arange(2)[:, None])
+        partition.advance()
+        means = shares @ X / shares.sum(axis=1, keepdims=True)
+        assert_allclose(partition.codebook.centres, means, rtol=1e-10)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_steps_past_convergence_change_nothing(backend, form):
+    points = Points(as_rows(form([[1.0], [3], [10], [12]]), "test"), None, CentreStyle())
+    partition = partition_for(points, np.array([[2.0], [11]]))
+    for _ in range(3):
+        assert partition.advance().weights.tolist() == [2, 2]
+        assert partition.codebook.centres.tolist() == [[2], [11]]
+
+
 def test_sparse_refinement_finds_the_columns_that_a_moved_centre_lacks(backend):
     random = np.random.default_rng(0)
     X = random.random((120, 2000)) * (random.random((120, 2000)) < 0.002)
@@ -349,13 +376,15 @@ def test_a_sketch_hides_no_nearer_centre(compiled, problem, n_trials):
 
 
 @pytest.mark.parametrize("k", [2, 17, 33, 70])
-def test_sparse_rows_a_hair_from_the_boundary(backend, k):
+@pytest.mark.parametrize("n_columns", [40, 3200], ids=["float64 table", "coarse table"])
+def test_sparse_rows_a_hair_from_the_boundary(backend, n_columns, k):
     random = np.random.default_rng(0)
     centres = random.normal(size=(k, 40)) * (random.random((k, 40)) < 0.3)
     first, second = centres[random.integers(k, size=(2, 300))]
     hair = random.normal(size=(300, 1)) * 10.0 ** random.uniform(-12, -1, (300, 1))
     X = (first + second) / 2 + hair * (first - second)
     expected = squared_distances(X, centres).argmin(axis=1)
+    X, centres = (np.pad(part, [(0, 0), (0, n_columns - 40)]) for part in (X, centres))
     for scale in 2.0 ** np.array([-400, -140, -70, 0, 63, 130, 400]):
-        found = with_centres(centres * scale).predict(sparse.csr_array(X * scale))
+        found = with_centres(centres * scale).predict(sparse.csr_array(X) * scale)
         assert_array_equal(found, expected)

@@ -10,17 +10,14 @@ from scipy import sparse
 
 from tallymeans._base.columns import Column
 from tallymeans._base.matrices import refuse_dask
+from tallymeans._engine.rows import Shaped
 from tallymeans._kernels.arguments import Array
 
 
-class Table:
+class Table(Shaped):
     def __init__(self, columns: list[Column], n_rows: int) -> None:
         self.columns = {column.name: column for column in columns}
         self.n_rows, self.n_columns = n_rows, len(columns)
-
-    @property
-    def cells_per_row(self) -> float:
-        return self.n_columns
 
     def take(self, rows: slice | Array) -> "Table":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)

@@ -34,15 +34,19 @@ def packed(array: Array) -> Array:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
-class Rows(ABC):
-    """A matrix of real numbers. `factors`, if any, multiply its rows as they are read."""
+def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
+    """A table that starts on a cache line."""
+    n_bytes = n_rows * width * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + n_bytes].view(dtype).reshape(n_rows, width)
+
+
+class Shaped:
+    """Anything with rows of cells."""
 
     n_rows: int
     n_columns: int
-    dtype: np.dtype[Any]
-    factors: Floats | None = None
-    #: The most rows that one block should hold.
-    block_limit: int = 2**30
 
     @property
     def cells_per_row(self) -> float:
@@ -51,6 +55,15 @@ class Rows(ABC):
     def holding(self, n_cells: float) -> int:
         """How many rows, at least one, hold about this many cells."""
         return max(1, int(n_cells / (1 + self.cells_per_row)))
+
+
+class Rows(Shaped, ABC):
+    """A matrix of real numbers. `factors`, if any, multiply its rows as they are read."""
+
+    dtype: np.dtype[Any]
+    factors: Floats | None = None
+    #: The most rows that one block should hold.
+    block_limit: int = 2**30
 
     @abstractmethod
     def block(self, span: slice) -> Block:

@@ -27,6 +27,8 @@ PANEL_SIZE = 16
 CANCELLATION_LIMIT = 2.0**-50
 #: A CSR sum is worn if a row that leaves takes all but this share of it.
 LEAST_REMAINDER = 2.0**-10
+#: A CSR cluster's error is a difference of sums; this share of its squared norm may be rounding.
+ERROR_ROUNDING = 1e-13
 #: A cluster's sums are worn once this many times their size has been added and taken away.
 MOST_TRAFFIC = 1e4
 
@@ -90,6 +92,23 @@ class PresenceTables(NamedTuple):
     log_odds: Floats
     all_absent: Floats
     has_finite_odds: bool
+
+
+class Screen(NamedTuple):
+    """A linear model in float32, which is enough to tell most rows' best class.
+
+    `weights` has a row for each class and then one of ones, which gives a row's total; it is padded
+    with zeros to 4 rows and 16 columns. Apart from float32's sums, a score is within
+    ``total * error_share + least_error`` of the float64 one, less an amount common to all classes.
+    Cells count as 1 above the threshold and as 0 otherwise, if there is one.
+    """
+
+    weights: NDArray[np.float32]
+    starts: Floats
+    largest_weight: float
+    error_share: float
+    least_error: float
+    threshold: float | None
 
 
 class GaussianTables(NamedTuple):
@@ -158,10 +177,11 @@ class ClusterSums(NamedTuple):
 
 
 class SparseCentres(NamedTuple):
-    """Centres for CSR rows: a table, each centre's non-zero columns as bits, and squared norms.
+    """Centres for CSR rows: a table, bits for each centre's columns, and squared norms.
 
-    ``norms[0]`` is the rounded sum and ``norms[1]`` what the rounding lost. `coarse` is the
-    table in bfloat16, for a filter: its rows are padded, and 16 spare ones follow.
+    A column has its bit in `support` at least while the centre, or its kept sum, is not zero
+    there. ``norms[0]`` is the rounded sum and ``norms[1]`` what the rounding lost. `coarse` is
+    the table in bfloat16, for a filter: its rows are padded, and 16 spare ones follow.
     """
 
     table: Floats
@@ -173,25 +193,21 @@ class SparseCentres(NamedTuple):
 class SparseSums(NamedTuple):
     """Each cluster's weighted sum of CSR rows, and the label under which each row is in them.
 
-    `lost` is (k, 2): the weight and squared norm of the rows that left since a cluster was summed.
+    The ledger's columns are the weight and the weighted squared norm of the rows held, and both
+    again for the rows that have left since the cluster was last summed afresh.
     """
 
     sums: Floats
-    counted: Labels
-    lost: Floats
+    labels: Labels
+    ledger: Floats
 
 
 class Members(NamedTuple):
-    """Cluster c has ``rows[starts[c]:starts[c + 1]]``; its old centre weighs ``inherited[c]``.
-
-    With `sums`, shaped (k, d), the rows join those that it already holds.
-    """
+    """Lists of weighted rows, end to end: cluster c's leavers are list 2c, its joiners the next."""
 
     rows: Positions
     starts: Positions
     weights: Floats | None = None
-    inherited: Floats | None = None
-    sums: Floats | None = None
 
 
 class CentreStyle(NamedTuple):

@@ -39,9 +39,9 @@ def _counted_rows(labelled: LabelledRows) -> Array:
 def _pieces(labelled: LabelledRows, chosen: Array) -> Iterator[LabelledRows]:
     """Copies of the chosen rows, each large enough to repay making the model's tables."""
     rows, k = labelled.rows, labelled.n_labels
-    n_cells = max(_CELLS_AT_A_TIME, k * rows.n_columns)
-    size = min(n_cells / (1 + rows.cells_per_row), _SCORES_AT_A_TIME / (k + len(ALPHA_GRID)))
-    for span in cut(range(len(chosen)), max(1, int(size))):
+    size = rows.holding(max(_CELLS_AT_A_TIME, k * rows.n_columns))
+    size = min(size, max(1, _SCORES_AT_A_TIME // (k + len(ALPHA_GRID))))
+    for span in cut(range(len(chosen)), size):
         yield labelled.take(chosen[span])
 
 

@@ -87,8 +87,8 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _prepare(self, rows: Rows) -> tuple[Points, Codebook]:
         return self._points(rows), codebook_for(rows, self._fitted_centres())
 
-    def _points(self, rows: Rows) -> Points:
-        return as_points(rows, None, self.metric, single=rows.dtype == np.float32)
+    def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
+        return as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
         """Fit, and return each row's cluster."""

@@ -13,7 +13,7 @@ from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
 from tallymeans.cluster import refinement
 from tallymeans.cluster.base import BaseKMeans
-from tallymeans.cluster.geometry import RULES, as_points, partition_for
+from tallymeans.cluster.geometry import RULES, partition_for
 from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
 from tallymeans.cluster.partition import Points, centre_attributes
 from tallymeans.cluster.starts import count_starts, start_from
@@ -127,7 +127,7 @@ class KMeans(BaseKMeans):
         n_starts = count_starts(self.init, self.n_init, 10)
         task = Task.of_fit(self, X, y, sample_weight, n_starts + 1)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
-            points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
+            points = self._points(rows, weights)
             best = self._solve(X, points, n_starts, task)
             self._warn_of_spare_centres(np.bincount(best.labels, points.weights))
             attributes |= self._label_attributes(points, weights, best.labels, best.squares)

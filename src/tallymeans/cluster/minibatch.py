@@ -126,7 +126,7 @@ class MiniBatchKMeans(BaseKMeans):
         batch_size = min(self.batch_size, rows.n_rows)
         task = Task.of_fit(self, X, y, sample_weight, self._limits(rows.n_rows, batch_size)[0])
         with Blaming(rows, RULES), np.errstate(all="ignore"):
-            points = as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
+            points = self._points(rows, weights)
             sampler = Sampler(points, random)
             start = self._best_start(X, sampler, n_starts)
             stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, packed
-from tallymeans._kernels.arguments import CentreStyle, Floats, Labels, Positions
+from tallymeans._kernels.arguments import Array, CentreStyle, Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 
 
@@ -60,8 +60,8 @@ class Partition(ABC):
         self.is_saturated = False
 
     @abstractmethod
-    def _assign(self) -> Floats:
-        """Label the rows for the codebook's centres, and return each cluster's weight."""
+    def _assign(self) -> Array:
+        """Label the rows for the codebook's centres, and return the clusters' weights or sizes."""
 
     @abstractmethod
     def _recentre(self) -> Step:
@@ -79,8 +79,12 @@ class Partition(ABC):
         return step
 
     def move_to(self, centres: Floats) -> None:
-        self.codebook.move_to(centres)
+        self._place(centres)
         self.settle()
+
+    def _place(self, centres: Floats) -> None:
+        """Put the centres somewhere other than at their clusters' means."""
+        self.codebook.move_to(centres)
 
     def own_distances(self) -> Floats:
         return self.codebook.own_distances(self.points.rows, self.labels)
@@ -96,7 +100,7 @@ class Partition(ABC):
                 return
             centres = self.codebook.centres.copy()
             centres[empty[: len(refills)]] = styled(refills, self.points.style)
-            self.codebook.move_to(centres)
+            self._place(centres)
 
     def _refills(self, count: int) -> Floats:
         chosen = farthest_rows(self.own_distances(), self.points, count)

@@ -9,13 +9,13 @@ from sklearn.utils import check_random_state
 
 from tallymeans._base.matrices import as_rows
 from tallymeans._base.parameters import check_whole
-from tallymeans._base.values import Blaming
+from tallymeans._base.values import Blaming, require
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows, cut
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
 from tallymeans._kernels.python.draw import best_trial, first_past
-from tallymeans.cluster.codebook import Codebook, weighted_sum
+from tallymeans.cluster.codebook import Codebook
 from tallymeans.cluster.geometry import RULES, blank_codebook
 from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching
 
@@ -89,12 +89,13 @@ def plusplus_rows(
     first = blank_codebook(rows, 1)
     first.move_to_rows(rows, chosen[:1])
     closest = first.own_distances(rows, np.zeros(rows.n_rows, np.int32))
-    weighted_sum(closest, weights)
-    is_short = (
-        isinstance(rows, DenseRows) and rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND
-    )
-    choose = _choose_in_kernel if is_short else _choose_in_passes
-    n_chosen = choose(rows, weights, closest, chosen, n_trials, random)
+    errors = closest if weights is None else closest * weights
+    errors = np.add.reduceat(errors, np.arange(0, rows.n_rows, CHUNK_ROWS))
+    require(errors.sum() < math.inf)
+    if isinstance(rows, DenseRows) and rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND:
+        n_chosen = _choose_in_kernel(rows, weights, closest, chosen, n_trials, random)
+    else:
+        n_chosen = _choose_in_passes(rows, weights, closest, errors, chosen, n_trials, random)
     return chosen if n_chosen == k else np.resize(chosen[:n_chosen], k)
 
 
@@ -119,6 +120,7 @@ def _choose_in_passes(
     rows: Rows,
     weights: Floats | None,
     closest: Floats,
+    errors: Floats,
     chosen: Positions,
     n_trials: int,
     random: RandomState,
@@ -129,8 +131,6 @@ def _choose_in_passes(
     say which chunks the next candidates fall in, so only those need the winner's distances early.
     """
     latest, trials = blank_codebook(rows, 1), blank_codebook(rows, 1 + n_trials)
-    chunk_starts = np.arange(0, rows.n_rows, CHUNK_ROWS)
-    errors = np.add.reduceat(closest if weights is None else closest * weights, chunk_starts)
     sketch = SketchedRows(rows) if is_worth_sketching(rows, len(chosen)) else None
     for number in range(1, len(chosen)):
         if not errors.any():

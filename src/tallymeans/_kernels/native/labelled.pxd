@@ -2,6 +2,7 @@
 
 from arrays cimport doubles, ints
 from libc.stdint cimport int32_t
+from simd cimport *
 
 ctypedef struct Labelled:
     const int32_t *labels
@@ -22,3 +23,13 @@ cdef inline bint owns(const Labelled *rows, int32_t label) noexcept nogil:
 
 cdef inline double weight_of(const Labelled *rows, Py_ssize_t row) noexcept nogil:
     return 1.0 if rows.weights == NULL else rows.weights[row]
+
+
+cdef inline int changed_lanes(const int32_t *a, const int32_t *b, Py_ssize_t n) noexcept nogil:
+    """A bit for each of the first n labels, up to a vector's worth, that differ."""
+    cdef int lane, bits = 0
+    if n >= F32_LANES:
+        return i32_differ(i32_load(a), i32_load(b))
+    for lane in range(n):
+        bits |= (a[lane] != b[lane]) << lane
+    return bits

@@ -12,7 +12,7 @@ from dense cimport (
     open_reader,
     read_row,
 )
-from labelled cimport Labelled, open_labelled, owns, weight_of
+from labelled cimport Labelled, changed_lanes, open_labelled, owns, weight_of
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
@@ -79,16 +79,11 @@ cdef inline Py_ssize_t list_updates(
 ) noexcept nogil:
     """List about a run's worth of the weighted rows that left or joined an owned cluster."""
     cdef Labelled ours = rows[0]
-    cdef Py_ssize_t row, lane, first = next_row[0], count = 0
+    cdef Py_ssize_t row, first = next_row[0], count = 0
     cdef double weight
     cdef int moved
     while first < stop and count < RUN:
-        if first + F32_LANES <= stop:
-            moved = i32_differ(i32_load(before + first), i32_load(ours.labels + first))
-        else:
-            moved = 0
-            for lane in range(stop - first):
-                moved |= (before[first + lane] != ours.labels[first + lane]) << lane
+        moved = changed_lanes(before + first, ours.labels + first, stop - first)
         while moved:
             row, moved = first + lowest_bit(moved), moved & (moved - 1)
             weight = weight_of(&ours, row)

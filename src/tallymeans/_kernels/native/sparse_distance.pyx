@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 from simd cimport *
 from sparse cimport Cells, Sparse, cells_after, open_sparse, read_cells, squared_norm
 from terms cimport PRODUCT, Tables
+from winners cimport Field, clear_winner, clear_winners, field_of
 
 from tallymeans._kernels.arguments import CANCELLATION_LIMIT
 
@@ -19,6 +20,9 @@ cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
 
 cdef double cancellation_limit = CANCELLATION_LIMIT
+
+cdef enum:
+    CACHED_ENTRIES = 50_000  # a table this small is read as quickly as its coarse copy
 
 ctypedef struct Job:
     Sparse block
@@ -138,40 +142,64 @@ def assign(block, centres, labels):
     cdef list owner = []
     cdef Job job
     open_job(&job, block, centres, owner)
-    cdef Py_ssize_t row, centre, best, lead, n_moved = 0, k = job.centres.n_centres
+    cdef Py_ssize_t first, count, i, n_moved = 0, k = job.centres.n_centres
+    cdef Py_ssize_t step = round_up(k, F32_LANES)
     cdef int32_t *own = ints(labels, job.block.n_rows)
-    cdef double *scores = job.scores
+    cdef double *norms = <double *>scratch(owner, (1 + 2 * F64_LANES) * step * sizeof(double))
+    cdef double *products = norms + step
+    cdef double *errors = products + F64_LANES * step
+    memcpy(norms, job.centres.norm_high, k * sizeof(double))
+    cdef Field field = field_of(norms, k, block.longest_row)
+    cdef bint is_cached = k * job.block.n_columns <= CACHED_ENTRIES, valid = True
+    cdef Py_ssize_t winners[F64_LANES]
     cdef double norm
-    cdef double *norms = <double *>scratch(owner, k * sizeof(double))
-    cdef double *errors = <double *>scratch(owner, (k + F32_LANES) * sizeof(double))
-    for centre in range(round_up(k, F64_LANES)):
-        norms[centre] = job.centres.norm_high[centre] if centre < k else INFINITY
     cdef Cells cells
-    cdef bint valid = True
     with nogil:
-        for row in range(job.block.n_rows):
-            cells = read_cells(&job.block, row)
-            # Up to three tries, each more exact and slower than the last.
+        for first from 0 <= first < job.block.n_rows by F64_LANES:
+            count, norm = min(job.block.n_rows - first, <Py_ssize_t>F64_LANES), 0
             if k <= F64_LANES:
-                norm = multiply_few(&job.centres, cells, scores)
-                # As a constant, the count leaves no loops there.
-                best = clear_winner(norms, F64_LANES, cells.count, norm, scores, job.zeros)
+                for i in range(count):
+                    cells = read_cells(&job.block, first + i)
+                    norm += multiply_few(&job.centres, cells, products + i * F64_LANES)
+                # As a constant, the width leaves no loops there.
+                clear_winners(
+                    Field(norms, F64_LANES, field.margin), norm, products, NULL, F64_LANES, winners
+                )
+            elif is_cached:
+                for i in range(count):
+                    cells = read_cells(&job.block, first + i)
+                    norm += squared_norm(cells)
+                    multiply(&job, cells, products + i * step)
+                clear_winners(field, norm, products, NULL, step, winners)
             else:
-                norm, lead = squared_norm(cells), cells_after(&job.block, row, 64)
-                multiply_coarsely(&job.centres, cells, lead, scores, errors)
-                best = clear_winner(norms, k, cells.count, norm, scores, errors)
-                if best < 0:
-                    multiply(&job, cells, scores)
-                    best = clear_winner(norms, k, cells.count, norm, scores, job.zeros)
-            if best < 0:
-                measure(&job, cells, 0, k, scores)
-                best = 0
-                for centre in range(1, k):
-                    best = centre if scores[centre] < scores[best] else best
-                valid &= scores[best] < INFINITY
-            n_moved += own[row] != best
-            own[row] = best
+                for i in range(count):
+                    cells = read_cells(&job.block, first + i)
+                    norm += squared_norm(cells)
+                    multiply_coarsely(
+                        &job.centres, cells, cells_after(&job.block, first + i, 64),
+                        products + i * step, errors + i * step,
+                    )
+                clear_winners(field, norm, products, errors, step, winners)
+            for i in range(count):
+                if winners[i] < 0:
+                    winners[i] = look_closer(&job, field, first + i, &valid)
+                n_moved += own[first + i] != winners[i]
+                own[first + i] = winners[i]
     return n_moved if valid else None
+
+
+cdef Py_ssize_t look_closer(Job *job, Field field, Py_ssize_t row, bint *valid) noexcept nogil:
+    """Try float64 products for this row alone, and then the deciding distances."""
+    cdef Cells cells = read_cells(&job.block, row)
+    multiply(job, cells, job.scores)
+    cdef Py_ssize_t centre, best = clear_winner(field, squared_norm(cells), job.scores)
+    if best < 0:
+        measure(job, cells, 0, job.centres.n_centres, job.scores)
+        best = 0
+        for centre in range(1, job.centres.n_centres):
+            best = centre if job.scores[centre] < job.scores[best] else best
+        valid[0] &= job.scores[best] < INFINITY
+    return best
 
 
 cdef inline double multiply_few(const Centres *centres, Cells cells, double *out) noexcept nogil:
@@ -201,15 +229,14 @@ def assign_few_cells(block, centres, labels):
         raise ValueError("The rows and the centres differ in width.")
     cdef Py_ssize_t step = round_up(k, F64_LANES)
     cdef int32_t *own = ints(labels, rows.n_rows)
-    cdef double *norms = <double *>scratch(owner, (rows.n_rows + 2) * step * sizeof(double))
-    cdef double *products = norms + 2 * step
+    cdef double *norms = <double *>scratch(owner, (rows.n_rows + 1) * step * sizeof(double))
+    cdef double *products = norms + step
+    cdef Field field = field_of(norms, k, d)
     cdef const double *values
     cdef double total
     cdef Cells cells
     cdef bint is_clear = True
     with nogil:
-        for centre in range(k, step):
-            norms[centre] = INFINITY
         for centre in range(k):
             values = read_row(&reader, centre)
             norms[centre] = squared_norm(Cells(NULL, values, d))
@@ -221,29 +248,6 @@ def assign_few_cells(block, centres, labels):
                 products[row * step + centre] = total
         for row in range(rows.n_rows):
             total = squared_norm(read_cells(&rows, row))
-            own[row] = clear_winner(norms, k, d, total, products + row * step, norms + step)
+            own[row] = clear_winner(field, total, products + row * step)
             is_clear &= own[row] >= 0
     return is_clear
-
-
-cdef inline Py_ssize_t clear_winner(
-    const double *norms, Py_ssize_t k, Py_ssize_t n_cells, double row_norm,
-    const double *products, const double *errors,
-) noexcept nogil:
-    """The nearest centre, or -1 if rounding could change it. `norms` is padded with infinity."""
-    cdef double margin = (n_cells + 16) * 2.0 ** -50, reach
-    cdef f64s twice, least = f64_all(INFINITY)
-    cdef Py_ssize_t first, best = 0, n_beaten = 0
-    cdef int beaten
-    for first from 0 <= first < k by F64_LANES:
-        twice = (f64_load(errors + first) - f64_load(products + first)) * f64_all(2)
-        least = f64_min(least, f64_fma(f64_load(norms + first), f64_all(1 + margin), twice))
-    reach = 2 * margin * row_norm + 2.0 ** -1000 - f64_largest(-least)
-    for first from 0 <= first < k by F64_LANES:
-        twice = (f64_load(errors + first) + f64_load(products + first)) * f64_all(-2)
-        beaten = f64_below(
-            f64_all(reach), f64_fma(f64_load(norms + first), f64_all(1 - margin), twice)
-        )
-        n_beaten += count_bits(beaten)
-        best += (first + lowest_bit(~beaten)) * (lowest_bit(~beaten) < F64_LANES)
-    return best if n_beaten == round_up(k, F64_LANES) - 1 and -INFINITY < reach < INFINITY else -1

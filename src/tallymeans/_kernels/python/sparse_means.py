@@ -3,10 +3,12 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import (
+    ERROR_ROUNDING,
     LEAST_REMAINDER,
     CentreStyle,
     Floats,
     Labelled,
+    Labels,
     Members,
     Positions,
     Sparse,
@@ -33,68 +35,58 @@ def _summarize_one(centres: SparseCentres, centre: int) -> None:
     centres.support[centre].view(np.uint8)[: len(bits)] = bits
 
 
-@np.errstate(all="ignore")
-def take_out_leavers(
-    source: Sparse, labelled: Labelled, kept: SparseSums, reports: Floats
-) -> tuple[Positions, Positions, Positions]:
-    """Take the rows that changed cluster out of their old sums and reports.
+def list_moves(labelled: Labelled, previous: Labels, sizes: Positions) -> Members:
+    """List the rows with weight whose label has changed, and bring the clusters' sizes up to date.
 
-    Returns the clusters that changed, and the rows and starts of the `Members` still to be added.
-    A cluster is worn if it has lost more than it holds, or if one of its sums has cancelled. Its
-    report is then emptied, and all its rows are listed.
+    A previous label of -1 is no cluster.
     """
-    labels, weights, (sums, counted, lost) = labelled.labels, row_weights(labelled), kept
-    is_worn, is_changed = np.zeros((2, len(sums)), bool)
-    for row in np.flatnonzero((labels != counted) & (counted >= 0)).tolist():
-        cluster, (columns, values) = counted[row], sparse_row(source, row)
-        taken, before = weights[row] * values, sums[cluster, columns]
-        is_cancelled = (abs(before - taken) < LEAST_REMAINDER * abs(taken)) | (before == 0)
-        sums[cluster, columns] -= taken
-        loss = weights[row] * np.array([1, sum_in_order(values**2)])
-        lost[cluster] += loss
-        reports[cluster, [0, 3]] -= loss
-        is_worn[cluster] |= (is_cancelled & (taken != 0)).any()
-        is_worn[cluster] |= (lost[cluster] > reports[cluster, [0, 3]]).any()
-        is_changed[cluster] = True
-    reports[is_worn] = lost[is_worn] = 0
-    listed = np.flatnonzero((labels != counted) | is_worn[labels])
-    listed = listed[np.argsort(labels[listed], kind="stable")]
-    is_changed[labels[listed]], counted[:] = True, labels
-    return np.flatnonzero(is_changed), listed, labels[listed].searchsorted(range(len(sums) + 1))
+    moved = np.flatnonzero((labelled.labels != previous) & (row_weights(labelled) > 0))
+    left = moved[previous[moved] >= 0]
+    lists = np.concatenate([2 * previous[left], 2 * labelled.labels[moved] + 1])
+    counts = np.bincount(lists, minlength=2 * len(sizes))
+    sizes += counts[1::2] - counts[::2]
+    rows = np.concatenate([left, moved])[np.argsort(lists, kind="stable")]
+    return Members(rows, np.concatenate([[0], np.cumsum(counts)]), labelled.weights)
 
 
 @np.errstate(all="ignore")
 def average(
     source: Sparse,
     members: Members,
+    past: SparseSums | Floats | None,
     clusters: Positions,
     target: SparseCentres,
     style: CentreStyle,
     reports: Floats,
 ) -> None:
-    """Move the listed centres to the mean of their members; one without weight stays.
+    """Move the listed centres to the mean of their rows; one without weight stays.
 
-    A cluster's report is its members' weight, the centre's squared move, their squared error
-    about the new centre, and their squared norm, which bounds the rounding in that error. With
-    kept sums, the weight and the norm go on from the cluster's report; no weight means no sums.
+    `past` is what the members join: kept sums, or the old centres with these weights, or nothing.
+    Only kept sums have leavers. The three rows of `reports` get each cluster's weight, its centre's
+    squared move, and its rows' squared error about the new centre, less what may be rounding.
     """
+    weights = np.ones(len(source.indptr) - 1) if members.weights is None else members.weights
     for cluster in clusters:
-        sums, total, magnitude = np.zeros(source.n_columns), 0.0, 0.0
-        if members.sums is not None:
-            sums, total, magnitude = members.sums[cluster], reports[cluster, 0], reports[cluster, 3]
-            if total == 0:
-                sums[:] = 0
-        for row in members.rows[members.starts[cluster] : members.starts[cluster + 1]]:
+        first, middle, stop = members.starts[2 * cluster : 2 * cluster + 3]
+        joiners, inherited = members.rows[middle:stop], 0.0
+        sums, ledger = np.zeros(source.n_columns), np.zeros(4)
+        if isinstance(past, SparseSums):
+            sums, ledger = past.sums[cluster], past.ledger[cluster]
+            leavers = members.rows[first:middle]
+            if not all(_take_out(source, row, weights[row], sums, ledger) for row in leavers):
+                sums[:] = ledger[:] = 0
+                joiners = np.flatnonzero((past.labels == cluster) & (weights > 0))
+        elif past is not None:
+            inherited = past[cluster]
+        for row in joiners:
             columns, values = sparse_row(source, row)
-            weight = 1.0 if members.weights is None else members.weights[row]
-            sums[columns] += weight * values
-            total += weight
-            magnitude += weight * float(sum_in_order(values**2))
-        reports[cluster] = 0
+            sums[columns] += weights[row] * values
+            ledger[:2] += weights[row] * np.array([1, sum_in_order(values**2)])
+        total, magnitude = ledger[:2]
+        reports[:, cluster] = 0
         if total == 0:
             continue
         old = target.table[:, cluster].copy()
-        inherited = 0.0 if members.inherited is None else members.inherited[cluster]
         new = (inherited * old + sums) / (inherited + total)
         if style.unit:
             norm = np.sqrt(sum_in_order(new**2))
@@ -104,4 +96,16 @@ def average(
         target.table[:, cluster] = new
         _summarize_one(target, cluster)
         error = magnitude - 2 * sum_in_order(new * sums) + total * target.norms[0, cluster]
-        reports[cluster] = total, sum_in_order((new - old) ** 2), error, magnitude
+        error = np.maximum(error - ERROR_ROUNDING * magnitude, 0)
+        reports[:, cluster] = total, sum_in_order((new - old) ** 2), error
+
+
+def _take_out(source: Sparse, row: int, weight: float, sums: Floats, ledger: Floats) -> bool:
+    """Returns whether the sums are still sound: none has cancelled, and most of the rows stay."""
+    columns, values = sparse_row(source, row)
+    taken, before = weight * values, sums[columns]
+    sums[columns] -= taken
+    loss = weight * np.array([1, sum_in_order(values**2)])
+    ledger += np.concatenate([-loss, loss])
+    has_cancelled = np.minimum(abs(before), abs(before - taken)) / LEAST_REMAINDER < abs(taken)
+    return not (has_cancelled.any() or (ledger[2:] > ledger[:2]).any())

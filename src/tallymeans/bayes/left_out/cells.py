@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymeans._engine.blocks import LabelledRows, map_blocks
-from tallymeans._kernels.arguments import Array, Block, Floats, Labels
+from tallymeans._kernels.arguments import Array, Block, Columns, Dense, Floats, Labels
 from tallymeans._kernels.python.reading import cells
 
 _CELLS_AT_A_TIME = 2**16
@@ -59,7 +59,7 @@ def map_cells(labelled: LabelledRows, use: Callable[[OwnCells], object], breadth
     rows, units = labelled.rows, units_of(labelled)
 
     def task(block: Block, span: slice) -> None:
-        if isinstance(block.values, np.ndarray) and block.values.ndim == 2:
+        if isinstance(block, Dense) and not isinstance(block.values, Columns):
             in_row, columns = np.divmod(np.flatnonzero(block.values != 0), rows.n_columns)
             values = block.values[in_row, columns].astype(np.float64)
         else:
