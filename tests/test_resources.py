@@ -19,6 +19,7 @@ import tallymeans
 from tallymeans import KMeans, MiniBatchKMeans, MultinomialNB
 from tallymeans._base import frames
 from tallymeans._engine import rows as engine_rows
+from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
 from tallymeans._engine.threads import run_all
 
@@ -198,6 +199,18 @@ def test_an_interrupt_calls_off_the_helpers():
     with pytest.raises(KeyboardInterrupt), tallymeans.config_context(n_threads=3):
         run_all(task, range(10_000))
     assert len(done) < 5000
+
+
+def test_watching_ends_with_a_change_or_with_patience(backend):
+    counter = np.array([3])
+    assert kernels.waiting.watch(counter, 2, 10**12, 1000)
+    assert not kernels.waiting.watch(counter, 3, 1000, 10**12)
+
+
+def test_a_watching_thread_lets_others_run(compiled):
+    counter = np.array([3])
+    threading.Timer(0.01, counter.fill, [4]).start()
+    assert kernels.waiting.watch(counter, 3, 60 * 10**9, 0)
 
 
 def test_the_earliest_error_is_the_one_raised():

@@ -15,7 +15,7 @@ from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Block, Floats, Labe
 Result = TypeVar("Result")
 Tables = TypeVar("Tables")
 
-_SHORTEST_TASK = 80_000  # a shorter one does not repay waking a thread
+_SHORTEST_TASK = 50_000  # a shorter one does not repay handing it to a thread
 _LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
 _MOST_TASKS = 32
 _TWIN_SLOWDOWN = 60
@@ -51,10 +51,12 @@ def map_blocks(
     longest = max(1, min(most_rows, _longest_block(rows, cost)) // unit)
     shortest = math.ceil(_SHORTEST_TASK / cost / unit)
     n_units, spans, start = math.ceil(rows.n_rows / unit), [], 0
-    # Blocks shrink toward the end, so that threads finish together after few hand-overs.
-    n_parts = 1 if n_units < 2 * shortest else 2 * thread_count() - 1
+    n_threads = thread_count()
+    if n_units < 2 * n_threads * shortest:
+        shortest = math.ceil(n_units / min(n_threads, max(1, n_units // shortest)))
     while start < n_units:
-        stop = start + min(longest, max(shortest, (n_units - start) // n_parts))
+        # Blocks shrink toward the end, so that threads finish together after few hand-overs.
+        stop = start + min(longest, max(shortest, (n_units - start) // (2 * n_threads - 1)))
         spans.append(slice(start * unit, min(stop * unit, rows.n_rows)))
         start = stop
     return run_all(lambda span: task(rows.block(span), span), spans)

@@ -8,10 +8,17 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from tallymeans._engine.config import thread_count
+import numpy as np
+
+from tallymeans._engine.config import kernels, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+#: Nanoseconds that a thread stays awake for another. Jobs come in quick runs, and waking is slow.
+_PATIENCE = 300_000
+#: Nanoseconds for a caller to reach its first kernel, and for a helper to go back to watching.
+_CALLER_GRACE, _HELPER_GRACE = 10_000, 3_000
 
 
 class _Job(Generic[Item, Result]):
@@ -23,6 +30,7 @@ class _Job(Generic[Item, Result]):
         self.results: dict[int, Result] = {}
         self.errors: dict[int, Exception] = {}
         self.helpers: list[threading.Lock] = []
+        self.n_helped = np.zeros(1, np.int64)
 
     def work(self) -> None:
         while True:
@@ -40,11 +48,15 @@ class _Job(Generic[Item, Result]):
         with (busy := threading.Lock()):
             self.helpers.append(busy)
             self.work()
+        self.n_helped[0] += 1
 
     def finish(self) -> None:
         """Wait for the helpers that began. One that comes later finds nothing to do."""
         self.pending.clear()
+        watch, n_helped = kernels.waiting.watch, self.n_helped
         for busy in self.helpers:
+            while busy.locked() and watch(n_helped, n_helped[0], _PATIENCE, _HELPER_GRACE):
+                pass
             with busy:
                 pass
         # A helper's queue may hold on to the job; the data must not live on with it.
@@ -59,6 +71,7 @@ class _Pool:
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._growing = threading.Lock()
         self._size = 0
+        self._n_calls = np.zeros(1, np.int64)
 
     def call(self, function: Callable[[], None], n_helpers: int) -> None:
         with self._growing:
@@ -70,11 +83,19 @@ class _Pool:
                     break
                 self._size += 1
         for _ in range(min(n_helpers, self._size)):
-            self._calls.put(functools.partial(contextvars.copy_context().run, function))
+            context = contextvars.copy_context()
+            self._calls.put(functools.partial(context.run, self._attend, function))
+        self._n_calls[0] += 1
 
     def _serve(self) -> None:
         while True:
             self._calls.get()()
+
+    def _attend(self, function: Callable[[], None]) -> None:
+        function()
+        seen = self._n_calls[0]
+        if self._calls.empty():
+            kernels.waiting.watch(self._n_calls, seen, _PATIENCE, _CALLER_GRACE)
 
 
 _pool = _Pool()

@@ -36,14 +36,12 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
         rows = self._read(X)
-        log_prior, classes = self._log_prior(), np.asarray(self.classes_)
+        log_prior, classes = self._checked_prior(), np.asarray(self.classes_)
         predicted = np.empty(rows.n_rows, classes.dtype)
-
-        def decide(scores: Floats, span: slice) -> None:
-            kernels.decide.best_classes(scores, log_prior, best := np.empty(len(scores), np.int32))
-            classes.take(best, 0, predicted[span], "clip")
-
-        self._score(rows, log_prior, None, decide)
+        with self._blaming(rows):
+            self._likelihood().classify(
+                rows, log_prior, lambda best, span: classes.take(best, 0, predicted[span], "clip")
+            )
         return predicted
 
     def predict_proba(self, X: Any) -> Floats:
@@ -58,7 +56,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         """log P(class) + log P(row | class), for each row and class."""
         rows = self._read(X)
         joint = np.empty((rows.n_rows, len(self.classes_)))
-        self._score(rows, self._log_prior(), joint, lambda scores, span: None)
+        self._score(rows, self._checked_prior(), joint, lambda scores, span: None)
         return joint
 
     def explain(self, X: Any, between: Any = None, *, feature_names: Any = None) -> Explanation:
@@ -75,7 +73,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         rows = self._read(X)
         if len(self.classes_) < 2:
             raise ValueError("explain weighs two classes, but the model has only one.")
-        named, log_prior = self._positions_of(between), self._log_prior()
+        named, log_prior = self._positions_of(between), self._checked_prior()
         pairs, joint = np.empty((rows.n_rows, 2), np.intp), np.empty((rows.n_rows, 2))
 
         def keep_pair(scores: Floats, span: slice) -> None:
@@ -127,7 +125,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
     def _score_posteriors(
         self, rows: Rows, out: Floats | None, as_logs: bool, finish: Finish
     ) -> None:
-        log_prior, temperatures = self._log_prior(), None
+        log_prior, temperatures = self._checked_prior(), None
         if "temperature_" in self.__dict__:
             temperatures = np.broadcast_to(self._temperatures(rows), rows.n_rows)
 
@@ -141,10 +139,13 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
 
         self._score(rows, log_prior, out, normalize)
 
-    def _score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
-        n_classes = len(self.classes_)
+    def _checked_prior(self) -> Floats:
+        log_prior, n_classes = self._log_prior(), len(self.classes_)
         if log_prior.shape != (n_classes,):
             raise ValueError(f"The priors have shape {log_prior.shape}, not {(n_classes,)}.")
+        return log_prior
+
+    def _score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
         with self._blaming(rows):
             self._likelihood().score(rows, log_prior, out, finish)
 

@@ -21,6 +21,7 @@ from tallymeans._kernels.arguments import (
     Labelled,
     Labels,
     PresenceTables,
+    Screen,
     Zeros,
 )
 from tallymeans._kernels.python.terms import as_presence, times
@@ -35,6 +36,7 @@ from tallymeans.bayes.likelihood import (
     widen,
 )
 from tallymeans.bayes.marks import Marks, count_marks
+from tallymeans.bayes.screening import screen_for
 
 _ONLY_SHARES = Rule(
     lambda values: (values < 0) | (values > 1), "With binarize=None, X must lie between 0 and 1"
@@ -156,6 +158,11 @@ class Bernoulli(Likelihood):
         return lambda block, out: score(
             block, tables, _threshold_for(self.binarize, block.values.dtype), *rest, out
         )
+
+    def screen(self, log_prior: Floats, dtype: Any) -> Screen | None:
+        if (threshold := _threshold_for(self.binarize, dtype)) is None:
+            return None
+        return screen_for(self.tables.log_odds, log_prior + self.tables.all_absent, threshold)
 
 
 class BernoulliNB(WideningNB[PresenceTally]):

@@ -25,6 +25,8 @@ from tallymeans.bayes.marks import Marks, count_marks
 #: The most categories in one column.
 CATEGORY_LIMIT = 2**24
 
+_SAMPLE_ROWS = 1000
+_MOST_GUESSED_COUNTS = 2**16
 _ADVICE = (
     "Number the categories from 0 without gaps, with OrdinalEncoder for one, "
     "and leave out columns of ids."
@@ -54,12 +56,23 @@ class CategoryTally:
 
     @staticmethod
     def of(labelled: LabelledRows, least_levels: Any) -> "CategoryTally":
+        if (guessed := _guess_levels(labelled, least_levels)) is not None:
+            tally = CategoryTally._within(labelled, guessed)
+            if not tally.counts[:, tally.starts[1:] - 1].any():
+                return tally._resized(np.maximum(tally._levels_seen(), least_levels))
+        return CategoryTally._within(
+            labelled, np.maximum(_highest_codes(labelled) + 1, least_levels)
+        )
+
+    @staticmethod
+    def _within(labelled: LabelledRows, n_levels: Array) -> "CategoryTally":
+        """A code beyond its column's levels is counted in the last one."""
         k, d = labelled.n_labels, labelled.rows.n_columns
-        starts = level_starts(np.maximum(_highest_codes(labelled) + 1, least_levels), k)
+        starts = level_starts(n_levels, k)
         is_sparse = isinstance(labelled.rows, SparseRows)
 
         def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
-            kernels.count_codes.add_categories(block, owned, starts, *tables)
+            require(kernels.count_codes.add_categories(block, owned, starts, *tables))
 
         parts = labelled.tally(
             lambda: (np.zeros(k), np.zeros((k, starts[-1])), np.zeros((k, d))),
@@ -72,22 +85,30 @@ class CategoryTally:
                 counts[:, starts[:-1]] += np.maximum(class_weights[:, None] - stored, 0)
         return functools.reduce(operator.add, (CategoryTally(*part[:2], starts) for part in parts))
 
-    def _widened(self, starts: Positions) -> Floats:
-        if starts[-1] == self.starts[-1]:
-            return self.counts
-        shifts = np.repeat(starts[:-1] - self.starts[:-1], np.diff(self.starts))
-        counts = np.zeros((len(self.counts), starts[-1]))
-        counts[:, np.arange(self.starts[-1]) + shifts] = self.counts
-        return counts
+    def _codes(self) -> Positions:
+        """The code that each level stands for."""
+        return np.arange(self.starts[-1]) - self.starts[:-1].repeat(np.diff(self.starts))
+
+    def _levels_seen(self) -> Positions:
+        return np.maximum.reduceat(self._codes() * self.counts.any(axis=0), self.starts[:-1]) + 1
+
+    def _resized(self, n_levels: Array) -> "CategoryTally":
+        """With empty levels added to the columns' ends, or taken from them."""
+        starts, old_levels = level_starts(n_levels, len(self.counts)), np.diff(self.starts)
+        if np.array_equal(starts, self.starts):
+            return self
+        codes, counts = self._codes(), np.zeros((len(self.counts), starts[-1]))
+        kept = codes < n_levels.repeat(old_levels)
+        counts[:, (starts[:-1].repeat(old_levels) + codes)[kept]] = self.counts[:, kept]
+        return CategoryTally(self.class_weights, counts, starts)
 
     def __add__(self, other: "CategoryTally") -> "CategoryTally":
-        starts = self.starts
-        if other.starts is not starts:
-            starts = level_starts(
-                np.maximum(np.diff(starts), np.diff(other.starts)), len(self.counts)
-            )
-        counts = self._widened(starts) + other._widened(starts)
-        return CategoryTally(self.class_weights + other.class_weights, counts, starts)
+        mine, theirs = self, other
+        if other.starts is not self.starts:
+            n_levels = np.maximum(np.diff(self.starts), np.diff(other.starts))
+            mine, theirs = self._resized(n_levels), other._resized(n_levels)
+        class_weights = self.class_weights + other.class_weights
+        return CategoryTally(class_weights, mine.counts + theirs.counts, mine.starts)
 
     def placed(self, positions: Labels, n_classes: int) -> "CategoryTally":
         starts = level_starts(np.diff(self.starts), n_classes)
@@ -124,6 +145,16 @@ class CategoryTally:
         np.log(smoothed, out=smoothed)
         smoothed -= np.repeat(np.log(totals), n_levels, axis=1)
         return smoothed
+
+
+def _guess_levels(labelled: LabelledRows, least_levels: Any) -> Floats | None:
+    """More levels than a sample shows, which most likely spares many rows a pass to find them."""
+    rows, k = labelled.rows, labelled.n_labels
+    if rows.n_rows < 50 * _SAMPLE_ROWS or rows.n_columns > _MOST_GUESSED_COUNTS / 16:
+        return None
+    sample = labelled.take(np.linspace(0, rows.n_rows - 1, _SAMPLE_ROWS, dtype=np.int64))
+    n_levels = np.maximum(np.ceil(1.25 * _highest_codes(sample)), least_levels) + 8
+    return n_levels if n_levels.sum() * k <= _MOST_GUESSED_COUNTS else None
 
 
 def _highest_codes(labelled: LabelledRows) -> Floats:

@@ -9,14 +9,18 @@ import numpy as np
 from tallymeans._base.parameters import as_floats
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import map_blocks
+from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, SparseRows, cut, packed
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Zeros
+from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Screen, Zeros
+from tallymeans.bayes.screening import is_worth_screening
 
 #: Writes a block's joint log-likelihoods, and says whether its values were valid.
 Scorer: TypeAlias = Callable[[Block, Floats], bool]
 #: Takes a block's scores, and its span.
 Finish: TypeAlias = Callable[[Floats, slice], object]
+#: Takes the position of each row's best class, and the block's span.
+Keep: TypeAlias = Callable[[Labels, slice], object]
 
 _CELLS_AT_A_TIME = 2**16
 #: Adding and taking back a log-likelihood below this costs about 1e-13.
@@ -64,17 +68,54 @@ class Likelihood(ABC):
 
     def score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
         """Score each block, into `out` or a scratch table, and finish it while it is in cache."""
-        n_classes, is_sparse = len(log_prior), isinstance(rows, SparseRows)
-        score = self.scorer(log_prior, is_sparse)
+        n_classes, score = len(log_prior), self.scorer(log_prior, isinstance(rows, SparseRows))
 
         def task(block: Block, span: slice) -> None:
             scores = np.empty((span.stop - span.start, n_classes)) if out is None else out[span]
             require(score(block, scores))
             finish(scores, span)
 
-        cell_cost = (0.25 + n_classes / 50) * (5 if is_sparse else 1)
-        cost = 3 + n_classes / 2 + rows.cells_per_row * cell_cost
-        map_blocks(rows, task, cost, most_rows=_CELLS_AT_A_TIME // n_classes)
+        _map_scored(rows, task, n_classes)
+
+    def screen(self, log_prior: Floats, dtype: Any) -> Screen | None:
+        """A float32 stand-in for the scores of rows of this dtype, if they are linear."""
+        return None
+
+    def classify(self, rows: Rows, log_prior: Floats, keep: Keep) -> None:
+        """Find each block's best classes. Those that a screen finds are the same."""
+        k = len(log_prior)
+        screen = self.screen(log_prior, rows.dtype) if is_worth_screening(rows, k) else None
+        if screen is None:
+            return self.score(rows, log_prior, None, deciding(log_prior, keep))
+        score = self.scorer(log_prior, False)
+
+        def task(block: Any, span: slice) -> None:
+            best = np.empty(len(block.values), np.int32)
+            kernels.screen.clear_classes(block, screen, best)
+            if len(unclear := (best < 0).nonzero()[0]):
+                # Copying many rows would cost more than scoring them all.
+                chosen: Any = unclear if len(unclear) < len(best) / 16 else slice(None)
+                values = block.values[chosen]
+                require(score(Dense(values), scores := np.empty((len(values), k))))
+                best[chosen] = _best_classes(scores, log_prior)
+            keep(best, span)
+
+        _map_scored(rows, task, k)
+
+
+def _map_scored(rows: Rows, task: Callable[[Block, slice], None], n_classes: int) -> None:
+    cell_cost = (0.25 + n_classes / 50) * (5 if isinstance(rows, SparseRows) else 1)
+    cost = 3 + n_classes / 2 + rows.cells_per_row * cell_cost
+    map_blocks(rows, task, cost, most_rows=_CELLS_AT_A_TIME // n_classes)
+
+
+def _best_classes(scores: Floats, log_prior: Floats) -> Labels:
+    kernels.decide.best_classes(scores, log_prior, best := np.empty(len(scores), np.int32))
+    return best
+
+
+def deciding(log_prior: Floats, keep: Keep) -> Finish:
+    return lambda scores, span: keep(_best_classes(scores, log_prior), span)
 
 
 def widen(table: Floats, n_columns: int) -> Floats:

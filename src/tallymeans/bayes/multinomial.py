@@ -14,12 +14,13 @@ from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, packed
-from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels
+from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Screen
 from tallymeans._kernels.python.terms import times
 from tallymeans.bayes.discrete import WideningNB, spread_smoothing
 from tallymeans.bayes.left_out import counts as left_out
 from tallymeans.bayes.likelihood import Likelihood, Scorer, build_table, by_column, widen
 from tallymeans.bayes.marks import Marks, count_marks
+from tallymeans.bayes.screening import screen_for
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,9 @@ class Multinomial(Likelihood):
         score: Any = kernels.score_cells.counts if sparse else kernels.score.counts
         log_prob = packed(self.log_prob)
         return lambda block, out: score(block, log_prob, log_prior, out)
+
+    def screen(self, log_prior: Floats, dtype: Any) -> Screen | None:
+        return screen_for(self.log_prob, log_prior)
 
 
 def log_shares(counts: Floats, alphas: Floats) -> Floats:

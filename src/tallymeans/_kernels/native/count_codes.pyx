@@ -4,8 +4,7 @@ cimport numpy as cnp
 from arrays cimport doubles, longs, scratch
 from dense cimport Dense
 from labelled cimport Labelled, open_labelled, owns, weight_of
-from levels cimport CodeTile, list_levels, load_codes, open_codes
-from libc.math cimport INFINITY, trunc
+from levels cimport CodeTile, is_bad_code, list_levels, load_codes, open_codes
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 from simd cimport INSTRUCTION_SET
@@ -35,7 +34,7 @@ def raise_highest_codes(block, weights, highest):
             counts = row_weights == NULL or row_weights[row] > 0
             for i in range(cells.count):
                 value, j = cells.values[i], cells.columns[i]
-                bad |= (value < 0) | (value == INFINITY) | (value > trunc(value))
+                bad |= is_bad_code(value)
                 tops[j] = value if counts & (value > tops[j]) else tops[j]
     return not bad
 
@@ -76,6 +75,7 @@ def add_categories(block, labelled, starts, class_weights, counts, stored):
     cdef double *stored_table = doubles(stored, rows.stop * d)
     cdef double weight, code
     cdef Cells cells
+    cdef bint bad = False
     with nogil:
         for row in range(source.n_rows):
             label, weight = rows.labels[row], weight_of(&rows, row)
@@ -86,8 +86,11 @@ def add_categories(block, labelled, starts, class_weights, counts, stored):
             for i in range(cells.count):
                 code, j = cells.values[i], cells.columns[i]
                 stored_table[label * d + j] += weight
-                if 0 <= code < first_level[j + 1] - first_level[j]:
-                    table[label * first_level[d] + first_level[j] + <int64_t>code] += weight
+                bad |= is_bad_code(code)
+                if code >= 0:
+                    code = min(first_level[j] + code, first_level[j + 1] - 1)
+                    table[label * first_level[d] + <int64_t>code] += weight
+    return not bad
 
 
 cdef add_by_tiles(
@@ -100,10 +103,11 @@ cdef add_by_tiles(
     cdef const int32_t *levels
     cdef double *counts
     cdef double weight
+    cdef bint valid = True
     with nogil:
         for first from 0 <= first < block.n_rows by codes.capacity:
-            load_codes(&codes, first)
-            list_levels(&codes)
+            valid &= load_codes(&codes, first)
+            list_levels(&codes, True)
             for row in range(codes.n_rows):
                 label, weight = rows.labels[first + row], weight_of(&rows, first + row)
                 if owns(&rows, label):
@@ -112,3 +116,4 @@ cdef add_by_tiles(
                     for j in range(d):
                         if levels[j] >= 0:
                             counts[levels[j]] += weight
+    return valid

@@ -12,6 +12,7 @@ BACKEND = INSTRUCTION_SET.decode()
 
 cdef enum:
     BATCH = 1024  # scores exponentiated at a time
+    FEW_CLASSES = 256  # with more, a row fills the vectors by itself
 
 cdef double[14] INVERSE_FACTORIALS
 INVERSE_FACTORIALS[0] = 1
@@ -24,11 +25,34 @@ def best_classes(scores, log_prior, out):
     cdef const double *table = doubles(scores, n_rows * k)
     cdef int32_t *best = ints(out, n_rows)
     cdef int32_t likeliest = first_largest(doubles(log_prior, k), k)
+    # Whole vectors are read, so the last rows go one by one.
+    cdef Py_ssize_t n_together = 0
+    if k <= FEW_CLASSES:
+        n_together = max(0, n_rows - F64_LANES) // F64_LANES * F64_LANES
     with nogil:
-        for row in range(n_rows):
+        for row from 0 <= row < n_together by F64_LANES:
+            i32_store_whole(best + row, first_largest_of_rows(table + row * k, k, likeliest))
+        for row in range(n_together, n_rows):
             best[row] = first_largest(table + row * k, k)
             if table[row * k + best[row]] == -INFINITY:
                 best[row] = likeliest
+
+
+cdef inline f64s first_largest_of_rows(
+    const double *rows, Py_ssize_t k, int32_t likeliest
+) noexcept nogil:
+    cdef f64s square[F64_LANES]
+    cdef f64s largest = f64_all(-INFINITY), best = f64_all(likeliest), number = f64_all(0)
+    cdef Py_ssize_t first, i
+    for first from 0 <= first < k by F64_LANES:
+        for i in range(F64_LANES):
+            square[i] = f64_load(rows + i * k + first)
+        f64_transpose(square)
+        for i in range(F64_LANES):
+            if first + i < k:
+                best = f64_select(f64_less(largest, square[i]), number, best)
+                largest, number = f64_max(square[i], largest), number + f64_all(1)
+    return best
 
 
 def normalize(scores, log_prior, bint as_logs):
@@ -60,17 +84,11 @@ def normalize(scores, log_prior, bint as_logs):
 
 
 cdef inline int32_t first_largest(const double *values, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, best = 0
+    cdef Py_ssize_t best = 0
     cdef double largest = largest_of(values, n)
-    if n > 32:
-        while best < n - 1 and values[best] != largest:
-            best += 1
-        return best
-    # Among few classes, a mispredicted exit would cost more than looking at them all.
-    cdef unsigned long long matches = 1ULL << (n - 1)
-    for i in range(n):
-        matches |= <unsigned long long>(values[i] == largest) << i
-    return lowest_bit(matches)
+    while best < n - 1 and values[best] != largest:
+        best += 1
+    return best
 
 
 cdef inline double largest_of(const double *values, Py_ssize_t n) noexcept nogil:

@@ -4,6 +4,7 @@
 from arrays cimport scratch
 from dense cimport Dense, load_tile
 from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, trunc
 from libc.stdint cimport int32_t, int64_t
 from simd cimport *
 
@@ -17,7 +18,7 @@ ctypedef struct CodeTile:
     Py_ssize_t n_rows, size  # now in the tile: rows, and values with their padding
     double *values
     double *firsts  # for each value, its column's first level
-    double *counts  # and its number of levels
+    double *lasts  # and its highest code
     int32_t *levels
 
 
@@ -31,12 +32,12 @@ cdef inline int open_codes(
     codes.capacity = min(block.n_rows, max(TILE_VALUES // codes.step, 1 if is_flat else 16))
     size = round_up(codes.capacity * codes.step, F64_LANES)
     codes.values = <double *>scratch(owner, size * (3 * sizeof(double) + sizeof(int32_t)))
-    codes.firsts, codes.counts = codes.values + size, codes.values + 2 * size
+    codes.firsts, codes.lasts = codes.values + size, codes.values + 2 * size
     codes.levels = <int32_t *>(codes.values + 3 * size)
     for row in range(codes.capacity * (starts != NULL)):
         for j in range(d):
             codes.firsts[row * codes.step + j] = starts[j]
-            codes.counts[row * codes.step + j] = starts[j + 1] - starts[j]
+            codes.lasts[row * codes.step + j] = starts[j + 1] - starts[j] - 1
     return 0
 
 
@@ -64,14 +65,18 @@ cdef inline bint load_codes(CodeTile *codes, Py_ssize_t first_row) noexcept nogi
     return not bad
 
 
-cdef inline void list_levels(CodeTile *codes) noexcept nogil:
-    """An unknown, missing or negative code gets -1."""
+cdef inline void list_levels(CodeTile *codes, bint clamp) noexcept nogil:
+    """A missing or negative code gets -1. So does an unknown one, unless it is clamped."""
     cdef CodeTile tile = codes[0]
-    cdef f64s code, level, none = f64_all(-1)
+    cdef f64s code, last, level, none = f64_all(-1)
     cdef Py_ssize_t i
     for i from 0 <= i < tile.size by F64_LANES:
-        code = f64_load(tile.values + i)
-        level = f64_select(f64_less(code, f64_all(0)), none, f64_load(tile.firsts + i) + code)
-        # Half a level of room keeps a fraction from rounding into the next column.
-        level = f64_select(f64_less(code + f64_all(0.5), f64_load(tile.counts + i)), level, none)
-        i32_store_whole(tile.levels + i, level)
+        code, last = f64_load(tile.values + i), f64_load(tile.lasts + i)
+        level = f64_load(tile.firsts + i) + f64_min(code, last)
+        if not clamp:
+            level = f64_select(f64_less(last, code), none, level)
+        i32_store_whole(tile.levels + i, f64_select(f64_less(f64_all(-0.25), code), level, none))
+
+
+cdef inline bint is_bad_code(double code) noexcept nogil:
+    return (code < 0) | (code == INFINITY) | (code > trunc(code))

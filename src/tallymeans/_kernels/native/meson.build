@@ -2,7 +2,8 @@ add_languages('c', 'cython', native: false)
 
 kernels = [
   'assign', 'count', 'count_codes', 'csr', 'decide', 'distance', 'distinct', 'draw', 'gather',
-  'means', 'moments', 'score', 'score_cells', 'seed', 'sparse_distance', 'sparse_means', 'words',
+  'means', 'moments', 'score', 'score_cells', 'screen', 'seed', 'sparse_distance', 'sparse_means',
+  'waiting', 'words',
 ]
 
 instruction_sets = {'baseline': []}

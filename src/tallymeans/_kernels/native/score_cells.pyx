@@ -4,8 +4,8 @@ cimport cython
 cimport numpy as cnp
 from arrays cimport doubles, ints, longs, scratch
 from cells cimport add_cells
-from levels cimport CodeTile, list_levels, load_codes, open_codes
-from libc.math cimport INFINITY, fabs, trunc
+from levels cimport CodeTile, is_bad_code, list_levels, load_codes, open_codes
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from simd cimport *
 from source cimport Source, cells_of, open_source
@@ -195,7 +195,7 @@ cdef dense_categories(Scorer scorer, const int64_t *first_level, Tables table):
     with nogil:
         for first from 0 <= first < scorer.source.n_rows by codes.capacity:
             valid &= load_codes(&codes, first)
-            list_levels(&codes)
+            list_levels(&codes, False)
             for row in range(codes.n_rows):
                 add_cells(
                     ENTRY, Cells(codes.levels + row * codes.step, NULL, d), table, log_prior,
@@ -211,7 +211,7 @@ cdef inline bint list_stored(Cells cells, const int64_t *firsts, int32_t *levels
     cdef bint known, bad = False
     for i in range(cells.count):
         code, j = cells.values[i], cells.columns[i]
-        bad |= (code < 0) | (code == INFINITY) | (code > trunc(code))
+        bad |= is_bad_code(code)
         known = (code >= 0) & (code < firsts[j + 1] - firsts[j])
         levels[i] = firsts[j] + <int32_t>code if known else -1
     return not bad

@@ -18,9 +18,11 @@ from tallymeans._kernels.python import (
     moments,
     score,
     score_cells,
+    screen,
     seed,
     sparse_distance,
     sparse_means,
+    waiting,
     words,
 )
 
@@ -38,8 +40,10 @@ __all__ = [
     "moments",
     "score",
     "score_cells",
+    "screen",
     "seed",
     "sparse_distance",
     "sparse_means",
+    "waiting",
     "words",
 ]

@@ -18,6 +18,7 @@ def raise_highest_codes(block: Block, weights: Floats | None, highest: Floats) -
     return terms.are_codes(values)
 
 
+@np.errstate(all="ignore")
 def add_categories(
     block: Block,
     labelled: Labelled,
@@ -25,11 +26,15 @@ def add_categories(
     class_weights: Floats,
     counts: Floats,
     stored: Floats,
-) -> None:
-    """Count code c of column j at ``starts[j] + c``, and for CSR the weight of stored cells."""
+) -> bool:
+    """Count code c of column j at ``starts[j] + c``, and for CSR the weight of stored cells.
+
+    A code past the column's last is counted as the last.
+    """
     labels, columns, values, weights = owned_cells(block, labelled, class_weights)
-    known = values < np.diff(starts)[columns]
-    levels = starts[columns[known]] + values[known].astype(np.int64)
+    known = values >= 0
+    levels = np.minimum(starts[columns] + values, starts[columns + 1] - 1)[known].astype(np.int64)
     np.add.at(counts, (labels[known], levels), weights[known])
     if isinstance(block, Sparse):
         np.add.at(stored, (labels, columns), weights)
+    return terms.are_codes(values)

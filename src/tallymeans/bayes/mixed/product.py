@@ -12,7 +12,7 @@ from tallymeans._base.labels import place
 from tallymeans._base.tables import Table
 from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Floats, Labels
-from tallymeans.bayes.likelihood import Finish, Likelihood
+from tallymeans.bayes.likelihood import Finish, Keep, Likelihood, deciding
 from tallymeans.bayes.mixed.parts import Batch, Part, blank_parts
 
 _CELLS_AT_A_TIME = 2**21
@@ -66,6 +66,9 @@ class Product:
             scores = np.empty((piece.n_rows, len(log_prior))) if out is None else out[span]
             self._score_piece(piece, log_prior, scores)
             finish(scores, span)
+
+    def classify(self, table: Table, log_prior: Floats, keep: Keep) -> None:
+        self.score(table, log_prior, None, deciding(log_prior, keep))
 
     def _score_piece(self, piece: Table, log_prior: Floats, scores: Floats) -> None:
         def add(terms: Floats, span: slice) -> None:
