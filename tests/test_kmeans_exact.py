@@ -70,6 +70,7 @@ def test_groups_of_many_panels(compiled, monkeypatch, bounds_bytes):
 
 SEARCHES = {
     "narrow": {"narrow": True},
+    "neighbours": {"narrow": True, "uses_neighbours": True},
     "floats": {},
     "codes": {"uses_codes": True},
     "kept codes": {"keeps_codes": True},
@@ -83,7 +84,7 @@ def any_search(request, monkeypatch):
     def plan_search(centres, bounded_rows):
         k, n_rows = len(centres), bounded_rows.n_rows if bounded_rows else 0
         options = SEARCHES[request.param] | ({} if n_rows else {"keeps_codes": False})
-        group_size = 16 * -(-k // 16) if request.param == "narrow" else 16
+        group_size = 16 * -(-k // 16) if "narrow" in options else 16
         order = np.arange(k, dtype=np.int32)
         return SearchPlan(order, group_size, -(-k // group_size), 64, n_rows, **options)
 
@@ -96,6 +97,21 @@ def test_every_search_on_every_width(compiled, any_search, n_columns, form):
     X = np.abs(blobs(333, n_columns, 12) * 20)
     X = np.asfortranarray(X) if form == "fortran" else X.astype(form)
     assert_same_steps(X, n_clusters=21, init=X[:21], tol=0, max_iter=12)
+
+
+@pytest.mark.parametrize("k", [33, 300])
+@pytest.mark.parametrize("n_columns", [1, 2, 3])
+def test_neighbours_see_a_centre_that_jumps_in(compiled, any_search, n_columns, k):
+    random = np.random.default_rng(0)
+    X = random.random((1001, n_columns))
+    rows, labels = DenseRows(X), np.zeros(len(X), np.int32)
+    codebook = dense.DenseCodebook(centres := X[:k], rows)
+    for _ in range(12):
+        centres = centres + random.normal(size=centres.shape) * 0.1 / k
+        centres[random.integers(k, size=2)] = random.random((2, n_columns))
+        codebook.move_to(centres)
+        codebook.assign(rows, labels)
+        assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
 
 
 def test_clusters_too_tight_for_codes(compiled, any_search):

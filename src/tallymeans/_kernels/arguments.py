@@ -137,9 +137,9 @@ class SearchPlan(NamedTuple):
     """How the dense search is laid out. It changes the time taken, never a label.
 
     `order` lists the centres so that each `group_size` of them share a lower bound. A `narrow`
-    search has one group, in order. A wide one may filter in 16-bit codes from the start, and
-    may keep the rows' codes once the fit has proved long. Bounds are kept for `n_bounded_rows`,
-    in runs of `run_rows`.
+    search has one group, in order, and may sharpen its bounds by each centre's neighbours. A wide
+    one may filter in 16-bit codes from the start, and may keep the rows' codes once the fit has
+    proved long. Bounds are kept for `n_bounded_rows`, in runs of `run_rows`.
     """
 
     order: Labels
@@ -150,6 +150,7 @@ class SearchPlan(NamedTuple):
     narrow: bool = False
     uses_codes: bool = False
     keeps_codes: bool = False
+    uses_neighbours: bool = False
 
 
 class Sketch(NamedTuple):

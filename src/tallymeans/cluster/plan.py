@@ -24,7 +24,11 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
     in_order = np.arange(k, dtype=np.int32)
     n_rows = 0 if bounded_rows is None else bounded_rows.n_rows
     if _suits_narrow(k, d, is_bounded=n_rows > 0):
-        return SearchPlan(in_order, _whole_panels(k), 1, 1024, n_rows, narrow=True)
+        # Neighbours must be a small share of the centres, and finding them compares every pair.
+        is_local = k >= 32 and d <= 8 and n_rows >= 300 * k
+        return SearchPlan(
+            in_order, _whole_panels(k), 1, 1024, n_rows, True, uses_neighbours=is_local
+        )
     may_encode = kernels.assign.CODES_ARE_FASTER and d in _CODED_COLUMNS
     if bounded_rows is None:
         group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))

@@ -80,6 +80,33 @@ cdef inline void loosen_bounds(Run *run) noexcept nogil:
             f32_store(least + i, f32_min(bound, f32_load(least + i)) if group else bound)
 
 
+cdef inline void loosen_by_neighbours(Run *run) noexcept nogil:
+    """The same for one group, with what `survey_neighbours` found."""
+    cdef Panels panels = run.panels[0]
+    cdef Run rows = run[0]
+    cdef int32_t last_labels[F32_LANES]
+    cdef const int32_t *labels
+    cdef Py_ssize_t i, lane, k = panels.n_centres
+    cdef f32s upper, lower, local, any_move = f32_all(panels.group_drift[0])
+    for i from 0 <= i < rows.n_rows by F32_LANES:
+        labels = rows.labels + i
+        if i + F32_LANES > rows.n_rows:
+            for lane in range(F32_LANES):
+                last_labels[lane] = labels[lane] if i + lane < rows.n_rows else 0
+            labels = last_labels
+        upper = (f32_load(rows.upper + i) + f32_look_up(panels.drift, k, labels)) * f32_all(GROW)
+        lower = f32_load(rows.lower + i)
+        local = f32_min(
+            f32_fma(lower, f32_all(SHRINK), -f32_look_up(panels.near_drift, k, labels)),
+            f32_look_up(panels.outer_gap, k, labels) - upper,
+        )
+        local = f32_max(local, f32_look_up(panels.nearest_gap, k, labels) - upper)
+        lower = f32_max(local, f32_fma(lower, f32_all(SHRINK), -any_move))
+        f32_store(rows.upper + i, upper)
+        f32_store(rows.lower + i, lower)
+        f32_store(rows.least + i, lower)
+
+
 cdef inline Py_ssize_t list_at_most(
     const float *values, const float *limits, Py_ssize_t n, int32_t *listed
 ) noexcept nogil:
@@ -104,10 +131,12 @@ cdef inline Run *prepare_run(Runs *runs, Py_ssize_t number) noexcept nogil:
     if runs.bounds != NULL:
         run.upper = runs.bounds + (1 + run.panels.n_groups) * run.first_row
     run.lower = run.upper + run.capacity
-    if runs.bounds_hold:
+    if not runs.bounds_hold:
+        forget_bounds(run)
+    elif run.panels.nearest_gap == NULL:
         loosen_bounds(run)
     else:
-        forget_bounds(run)
+        loosen_by_neighbours(run)
     run.n_open = list_at_most(run.least, run.upper, run.n_rows, run.open_rows)
     return run
 

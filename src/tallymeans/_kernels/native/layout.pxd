@@ -5,6 +5,7 @@ from codes cimport Size, encode
 from libc.math cimport expm1, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memcpy, memset
+from neighbours cimport survey_neighbours
 from panels cimport GROW, HUGE_SCORE, PANEL, TINY, Panels
 from shift cimport shift_row
 from simd cimport *
@@ -27,6 +28,10 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
     p.step = (round_up(d, 32 if with_codes else 16) // 16 | 1) * 16
     p.n_pairs = (d + 1) // 2
     allocate(p, with_codes, owner)
+    if plan.uses_neighbours:
+        p.nearest_gap = <float *>scratch(owner, (3 * p.n_panels * PANEL + 16) * sizeof(float))
+        p.outer_gap = p.nearest_gap + p.n_panels * PANEL
+        p.near_drift = p.outer_gap + p.n_panels * PANEL
     for slot in range(k):
         p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
         p.group_of[order[slot]] = slot // group_size
@@ -79,6 +84,8 @@ cdef inline bint move_centres(Panels *p, const double *moved) noexcept nogil:
             in_frame &= p.sizes[centre].norm < ldexp(d, 2 * MAX_SPAN_EXPONENT)
     if not in_frame:
         fit_frame(p)
+    elif p.nearest_gap != NULL:
+        survey_neighbours(p)
     return in_frame
 
 

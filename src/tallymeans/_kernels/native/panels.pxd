@@ -47,6 +47,10 @@ ctypedef struct Panels:
     float most_lost  # by the codes of any centre
     float *drift  # [centre]: how far it moved since the bounds were last updated
     float *group_drift  # [group]: the most that any of its centres moved
+    # [centre], or NULL: how far its nearest centre is, and all but its neighbours; their most drift
+    float *nearest_gap
+    float *outer_gap
+    float *near_drift
     double *origin  # [column], already times scale
     float *single_origin  # the same, or NULL if float32 cannot hold it and the scale
     float *room_for_origin
