@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from tallymeans._base.parameters import check_limit
 from tallymeans._kernels.arguments import Array
 
 __all__ = ["read_idx"]
@@ -42,6 +43,7 @@ def read_idx(path: str | os.PathLike[str], *, max_bytes: int = IDX_LIMIT) -> Arr
     ValueError
         If the file is cut off, too long, damaged or not IDX.
     """
+    check_limit("max_bytes", max_bytes)
     path = Path(path)
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
         try:

@@ -9,6 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
 from tallymeans.bayes.base import NaiveBayes
+from tallymeans.bayes.clustered import ClusteredNB
 from tallymeans.bayes.explanation import Explanation
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.cluster.base import BaseKMeans
@@ -33,7 +34,8 @@ def describe(model: Any, X: Any, n: int = 5, *, sample_weight: Any = None) -> De
     steps, last = _taken_apart(model, BaseKMeans)
     clustered = _through(steps, X)
     original = _unscaled(steps, clustered)
-    is_words = sparse.issparse(clustered) and original is clustered
+    is_table = original is not clustered and any(isinstance(s, ColumnTransformer) for s in steps)
+    is_words = sparse.issparse(clustered) and not is_table
     names = _names_after(steps, last)
     return last._describe(clustered, original, n, names, sample_weight, is_words)
 
@@ -46,6 +48,8 @@ def _steps_of(model: Any) -> list[Any]:
 
 def _taken_apart(model: Any, kind: type) -> tuple[list[Any], Any]:
     *steps, last = _steps_of(getattr(model, "best_estimator_", model)) or [model]
+    if kind is NaiveBayes and isinstance(last, ClusteredNB):
+        raise TypeError("A ClusteredNB's evidence is about its parts: ask its estimator_ instead.")
     if not isinstance(last, kind):
         family = "Naive Bayes" if kind is NaiveBayes else "K-means"
         raise TypeError(

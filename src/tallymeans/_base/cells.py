@@ -2,19 +2,24 @@
 
 import contextlib
 import datetime
+import heapq
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tallymeans._engine.rows import cut
+
 Category: TypeAlias = str | int | float
 
 _NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[+-]?\d{1,2})?", re.A | re.I)
 DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)", re.A)
+_SORTED_AT_A_TIME = 2**16
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -58,9 +63,17 @@ def category_order(category: Category) -> tuple[bool, Category]:
     return isinstance(category, str), category
 
 
+def sorted_in_steps(items: list[Any], key: Callable[[Any], Any] | None = None) -> list[Any]:
+    """As `sorted`, which would keep Ctrl-C waiting on a long list."""
+    if len(items) <= _SORTED_AT_A_TIME:
+        return sorted(items, key=key)
+    runs = [sorted(items[span], key=key) for span in cut(range(len(items)), _SORTED_AT_A_TIME)]
+    return list(heapq.merge(*runs, key=key))
+
+
 def _read_text(text: str) -> Category | None:
     if DATE.match(text):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(OverflowError, ValueError):
             return _date_text(datetime.datetime.fromisoformat(text))
     if not _NUMERAL.fullmatch(text):
         return _TRUTHS.get(text.lower(), text) if text else None

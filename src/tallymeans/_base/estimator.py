@@ -1,14 +1,18 @@
 """The base of every estimator: it reads X, and publishes a fit all at once."""
 
 import copy
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tallymeans._base.matrices import as_rows, is_plain_array, is_plain_csr
+from tallymeans._base.matrices import as_rows, check_width, is_plain_array, is_plain_csr
 from tallymeans._engine.rows import Rows
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 #: The most cells in one table of a model: 2 GiB of float64.
 TABLE_LIMIT = 2**28
@@ -20,6 +24,21 @@ def check_table_size(n_cells: int, cause: str, advice: str) -> None:
             f"{cause} would need a table of {n_cells:,} cells, "
             f"and the limit is {TABLE_LIMIT:,}. {advice}"
         )
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Put the model back if the method fails after it has published, as in a closing callback."""
+
+    @functools.wraps(method)
+    def guarded(estimator: Any, *arguments: Any, **options: Any) -> Any:
+        before = estimator.__dict__.copy()
+        try:
+            return method(estimator, *arguments, **options)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
 
 
 class Estimator(CallbackSupportMixin, BaseEstimator):
@@ -48,14 +67,11 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if "feature_names_in_" in state or hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         rows = as_rows(X, type(self).__name__)
-        if rows.n_columns != self.n_features_in_:
-            raise ValueError(
-                f"X has {rows.n_columns} features, but {type(self).__name__} "
-                f"is expecting {self.n_features_in_} features as input."
-            )
+        check_width(rows.n_columns, self.n_features_in_, type(self).__name__)
         return rows
 
-    def _column_attributes(self) -> dict[str, Any]:
+    def _kept_attributes(self) -> dict[str, Any]:
+        """What the first batch fixed, and a later one carries over."""
         names = ("n_features_in_", "feature_names_in_")
         return {name: self.__dict__[name] for name in names if name in self.__dict__}
 

@@ -34,12 +34,12 @@ def frame_rows(X: Any) -> Rows:
         part = frame.iloc[rows] if is_pandas else frame[rows]
         try:
             return _to_floats(part, is_pandas, dtype)
-        except (TypeError, ValueError):
+        except (OverflowError, TypeError, ValueError):
             for position, name in enumerate(frame.columns):
                 column = part.iloc[:, [position]] if is_pandas else part.select(name)
                 try:
                     _to_floats(column, is_pandas, dtype)
-                except (TypeError, ValueError) as error:
+                except (OverflowError, TypeError, ValueError) as error:
                     raise ValueError(f"Column {name!r} must hold numbers: {error}") from None
             raise
 

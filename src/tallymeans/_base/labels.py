@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from tallymeans._base.cells import is_missing
-from tallymeans._base.matrices import refuse_dask
+from tallymeans._base.matrices import refuse_lazy
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Array, Floats, Labels
+
+NO_LABELS = "This estimator requires y to be passed, but the target y is None."
 
 _ROWS_AT_A_TIME = 2**16
 
@@ -52,8 +54,8 @@ def _as_column(y: Any, name: str) -> Array:
     if type(y) is np.ndarray and y.ndim == 1:
         return y
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    refuse_dask(y, name)
+        raise ValueError(NO_LABELS)
+    refuse_lazy(y, name)
     if np.ma.is_masked(y):
         _refuse_missing(name, np.flatnonzero(y.mask)[0], "masked")
     if nw.dependencies.is_into_series(y):

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from tallymeans._base.frames import frame_rows, is_dense_frame
+from tallymeans._base.parameters import ParameterError
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows, SparseRows, converted, is_readable
@@ -33,11 +34,22 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith(("dask.", "dask_expr."))
 
 
-def refuse_dask(X: Any, name: str) -> None:
+def refuse_lazy(X: Any, name: str) -> None:
     if is_dask(X):
         raise TypeError(
             f"{name} is a Dask collection, which this call would load whole. Use "
             "tallymeans.dask.fit(estimator, X, y) and tallymeans.dask.predict(estimator, X)."
+        )
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError(
+            f"{name} is a lazy frame, whose rows are needed: call {name}.collect() first."
+        )
+
+
+def check_width(n_columns: int, n_fitted: int, owner: str) -> None:
+    if n_columns != n_fitted:
+        raise ValueError(
+            f"X has {n_columns} features, but {owner} is expecting {n_fitted} features as input."
         )
 
 
@@ -49,17 +61,21 @@ def as_rows(X: Any, owner: str) -> Rows:
         return _sparse_rows(X)
     if isinstance(X, Rows):
         return X
-    refuse_dask(X, "X")
+    refuse_lazy(X, "X")
     if is_dense_frame(X):
         return frame_rows(X)
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError(f"{owner} needs the rows of the lazy frame: call X.collect() first.")
-    checked = check_array(
-        X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, estimator=owner
-    )
+    try:
+        checked = check_array(
+            X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, estimator=owner
+        )
+        if checked.dtype.kind == "O":
+            checked = checked.astype(np.float64)
+    except (OverflowError, TypeError, ValueError):
+        _blame_object(X)
+        raise
     if sparse.issparse(checked):
         return _sparse_rows(checked if is_readable(checked.data) else checked.astype(np.float64))
-    if checked.dtype.kind not in "biufO":
+    if checked.dtype.kind not in "biuf":
         raise TypeError(f"X must hold real numbers, but its dtype is {checked.dtype}.")
     dtype = np.dtype(np.float32 if checked.dtype.char == "f" else np.float64)
     if np.ma.is_masked(X):
@@ -67,6 +83,20 @@ def as_rows(X: Any, owner: str) -> Rows:
     if is_readable(checked):
         return DenseRows(checked)
     return converted(lambda rows: checked[rows].astype(dtype), checked.shape, dtype)
+
+
+def _blame_object(X: Any) -> None:
+    """Name the first cell that is not a number, if X is a matrix of Python objects."""
+    is_objects = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
+    if not is_objects or (cells := np.asarray(X, object)).ndim != 2:
+        return
+    for (row, column), cell in np.ndenumerate(cells):
+        try:
+            float(0 if cell is None else cell)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise ParameterError(
+                f"X must hold real numbers, but row {row}, column {column} does not: {error}"
+            ) from None
 
 
 def _sparse_rows(X: Any) -> SparseRows:

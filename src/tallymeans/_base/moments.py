@@ -70,12 +70,16 @@ class MomentTally:
     def placed(self, positions: Labels, n_classes: int) -> "MomentTally":
         return MomentTally(*(place(table, positions, n_classes) for table in vars(self).values()))
 
+    def gaps_from(self, points: Floats) -> Floats:
+        """Each mean less these points, with all its digits; 0 where nothing was seen."""
+        return np.where(self.weight > 0, (self.anchor - points) + self.offset, 0)
+
     def column_moments(self) -> tuple[Floats, Floats]:
         """Each column's mean and variance over all classes."""
         anchor = np.take_along_axis(self.anchor, self.weight.argmax(axis=0)[None], axis=0)[0]
         total = self.weight.sum(axis=0)
         total[total == 0] = 1
-        gaps = np.where(self.weight > 0, (self.anchor - anchor) + self.offset, 0)
+        gaps = self.gaps_from(anchor)
         offset = (self.weight * gaps).sum(axis=0) / total
         scatter = (self.scatter + self.weight * (gaps - offset) ** 2).sum(axis=0)
         return anchor + offset, scatter / total

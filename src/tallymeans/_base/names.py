@@ -1,13 +1,10 @@
-"""The names of a model's features, and plain tables that show them."""
+"""The names of a model's features, and which of them to show."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Array
-
-_WIDEST_CELL = 48
+from tallymeans._kernels.arguments import Array, Floats, Positions
 
 
 def feature_names(model: Any, given: Any) -> Array:
@@ -24,19 +21,7 @@ def feature_names(model: Any, given: Any) -> Array:
     return names
 
 
-def cell_text(value: Any) -> str:
-    """A value on one line of modest length, with no character that could steer a terminal."""
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e12 else f"{value:.4g}"
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value)[: _WIDEST_CELL + 1])
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
-
-
-def table_text(rows: Sequence[Sequence[Any]]) -> str:
-    """The first column to the left, the others to the right."""
-    cells = [list(map(cell_text, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in cells
-    )
+def strongest(strengths: Floats, n: int) -> Positions:
+    """The features to name: up to `n` of positive strength, strongest first, ties in order."""
+    columns = np.flatnonzero(strengths > 0)
+    return columns[np.argsort(-strengths[columns], kind="stable")[:n]]

@@ -26,8 +26,15 @@ def _or_one_of(options: tuple[Any, ...]) -> str:
 
 
 def check_number(name: str, value: Any, *, also: tuple[Any, ...] = ()) -> None:
-    if not (_is_among(value, also) or (isinstance(value, Real) and 0 <= float(value) < math.inf)):
+    # A huge integer has no float.
+    is_number = isinstance(value, Real) and not (isinstance(value, int) and abs(value) >> 1023)
+    if not (_is_among(value, also) or (is_number and 0 <= float(value) < math.inf)):
         refuse(name, value, "a finite number of at least 0" + _or_one_of(also))
+
+
+def check_limit(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or value != value:
+        refuse(name, value, "a number")
 
 
 def check_whole(name: str, value: Any, least: int, *, also: tuple[Any, ...] = ()) -> None:
@@ -52,6 +59,6 @@ def as_floats(name: str, value: Any) -> Floats:
         if array.dtype.kind in "biufO" and value is not None:
             return array.astype(np.float64, copy=False)
         cause = f"its dtype is {array.dtype}"
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         cause = str(error)
     raise ParameterError(f"{name} must hold real numbers, but {cause}.")

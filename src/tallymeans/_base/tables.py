@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._base.columns import Column
-from tallymeans._base.matrices import refuse_dask
+from tallymeans._base.matrices import check_width, refuse_lazy
 from tallymeans._engine.rows import Shaped
 from tallymeans._kernels.arguments import Array
 
@@ -30,7 +30,7 @@ def is_frame(X: Any) -> bool:
 
 def as_table(X: Any, owner: str) -> Table:
     """An array's columns are named by their positions."""
-    refuse_dask(X, "X")
+    refuse_lazy(X, "X")
     if not is_frame(X):
         array = _as_matrix(X, owner)
         rows = range(len(array))
@@ -47,11 +47,7 @@ def matching_table(
     """The needed ones of a fitted model's columns: by name if X has names too, else by position."""
     if not (by_name and is_frame(X)):
         table = as_table(X, owner)
-        if table.n_columns != len(names):
-            raise ValueError(
-                f"X has {table.n_columns} features, but {owner} "
-                f"is expecting {len(names)} features as input."
-            )
+        check_width(table.n_columns, len(names), owner)
         for name, column in zip(names, table.columns.values(), strict=True):
             column.name = name
         return Table(list(table.columns.values()), table.n_rows)
@@ -79,8 +75,6 @@ def _frame_table(frame: Any, present: list[Hashable], needed: Sequence[Hashable]
 def _as_matrix(X: Any, owner: str) -> Array:
     if sparse.issparse(X):
         raise TypeError(f"{owner} takes no sparse input. The other Naive Bayes models do.")
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError(f"{owner} needs the rows of the lazy frame: call X.collect() first.")
     if np.ma.is_masked(X):
         X = np.where(X.mask, None, X.data)
     # Left to itself, NumPy would turn the numbers among strings into text.

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymeans._engine.rows import Rows, cut
 from tallymeans._kernels.arguments import Array, Floats
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 
 
 class Rule(NamedTuple):
@@ -15,6 +15,7 @@ class Rule(NamedTuple):
     complaint: str
 
 
+TOO_LARGE = "The values are too large: their sums or squares overflow float64. Rescale the data."
 NO_NAN = Rule(np.isnan, "X contains NaN, which this estimator cannot treat as a missing cell")
 NO_INFINITY = Rule(np.isinf, "X contains infinity")
 NO_NEGATIVES = Rule(lambda values: values < 0, "Negative values in data are not allowed")
@@ -44,8 +45,8 @@ def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
             cell = np.fmax(np.abs(values), 0).argmax()
             largest = max(largest, (abs(values[cell]), span.start + in_row[cell], column[cell]))
     raise ValueError(
-        "The values are too large: their sums or squares overflow float64. Rescale the data. "
-        f"The largest in X, at row {largest[1]}, column {largest[2]}, has size {largest[0]:g}."
+        f"{TOO_LARGE} The largest in X, at row {largest[1]}, column {largest[2]}, "
+        f"has size {largest[0]:g}."
     ) from None
 
 

@@ -17,7 +17,7 @@ from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans.bayes.explanation import Explanation, Factor, explanation_of
 from tallymeans.bayes.learning import Learner, TallyType
-from tallymeans.bayes.likelihood import Finish, Likelihood
+from tallymeans.bayes.likelihood import Finish, Likelihood, require_numbers
 from tallymeans.bayes.marks import Marks, best_names
 
 
@@ -56,7 +56,12 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         """log P(class) + log P(row | class), for each row and class."""
         rows = self._read(X)
         joint = np.empty((rows.n_rows, len(self.classes_)))
-        self._score(rows, self._checked_prior(), joint, lambda scores, span: None)
+        self._score(
+            rows,
+            self._checked_prior(),
+            joint,
+            lambda scores, span: require_numbers(not np.isnan(scores).any()),
+        )
         return joint
 
     def explain(self, X: Any, between: Any = None, *, feature_names: Any = None) -> Explanation:
@@ -77,6 +82,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         pairs, joint = np.empty((rows.n_rows, 2), np.intp), np.empty((rows.n_rows, 2))
 
         def keep_pair(scores: Floats, span: slice) -> None:
+            require_numbers(not np.isnan(scores).any())
             ranked = np.where((scores == -np.inf).all(axis=1, keepdims=True), log_prior, scores)
             pairs[span] = np.argsort(-ranked, kind="stable")[:, :2] if named is None else named
             joint[span] = np.take_along_axis(scores, pairs[span], axis=1)
@@ -101,7 +107,8 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         return names.feature_names(self, given)
 
     def _factors(self, rows: Rows, names: Array) -> list[Factor]:
-        return [Factor(rows, self._likelihood(), names)]
+        # A copy, since the explanation shows the values later.
+        return [Factor(rows.take(np.arange(rows.n_rows)), self._likelihood(), names)]
 
     def _positions_of(self, between: Any) -> Array | None:
         if between is None:
@@ -130,7 +137,8 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             temperatures = np.broadcast_to(self._temperatures(rows), rows.n_rows)
 
         def normalize(scores: Floats, span: slice) -> None:
-            kernels.decide.normalize(scores, log_prior, as_logs or temperatures is not None)
+            is_logs = as_logs or temperatures is not None
+            require_numbers(kernels.decide.normalize(scores, log_prior, is_logs))
             if temperatures is not None:
                 with np.errstate(over="ignore"):
                     scores /= temperatures[span, None]

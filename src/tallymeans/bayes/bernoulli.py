@@ -24,18 +24,12 @@ from tallymeans._kernels.arguments import (
     Screen,
     Zeros,
 )
-from tallymeans._kernels.python.terms import as_presence, times
+from tallymeans._kernels.terms import as_presence, times
 from tallymeans.bayes.discrete import WideningNB, check_smoothing, spread_smoothing
 from tallymeans.bayes.left_out import presence
-from tallymeans.bayes.likelihood import (
-    Likelihood,
-    Scorer,
-    build_table,
-    by_column,
-    split_zeros,
-    widen,
-)
+from tallymeans.bayes.likelihood import Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
+from tallymeans.bayes.score_tables import build_table, by_column, split_zeros, widen
 from tallymeans.bayes.screening import screen_for
 
 _ONLY_SHARES = Rule(
@@ -262,6 +256,12 @@ class BernoulliNB(WideningNB[PresenceTally]):
             "feature_log_prob_": log_prob,
             "_prepared": (log_prob, Bernoulli(table, self.binarize)),
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_prepared" in state:
+            # A copied array comes back writable.
+            state["_prepared"][0].flags.writeable = False
 
     def _likelihood(self) -> Bernoulli:
         source, prepared = self.__dict__.get("_prepared", (None, None))

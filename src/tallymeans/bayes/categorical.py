@@ -19,8 +19,9 @@ from tallymeans._engine.rows import SparseRows, packed
 from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Positions
 from tallymeans.bayes.discrete import LEAST_ALPHA, DiscreteNB
 from tallymeans.bayes.left_out import categories
-from tallymeans.bayes.likelihood import Likelihood, Scorer, split_zeros
+from tallymeans.bayes.likelihood import Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
+from tallymeans.bayes.score_tables import split_zeros
 
 #: The most categories in one column.
 CATEGORY_LIMIT = 2**24

@@ -1,15 +1,13 @@
 """Naive Bayes on the clusters of each class."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.callback import with_callbacks
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state, get_tags
 
-from tallymeans._base.estimator import Estimator
+from tallymeans._base.estimator import Estimator, all_or_nothing
 from tallymeans._base.labels import read_labels
 from tallymeans._base.parameters import check_whole, refuse
 from tallymeans._base.progress import Task
@@ -69,6 +67,7 @@ class ClusteredNB(ClassifierMixin, Estimator):
             refuse("estimator", model, "a model without fixed priors, since it learns parts")
         return clone(model)
 
+    @all_or_nothing
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. The arguments are those of `MultinomialNB.fit`."""
@@ -78,12 +77,13 @@ class ClusteredNB(ClassifierMixin, Estimator):
         classes, labels = read_labels(y, rows.n_rows)
         weights = read_weights(sample_weight, rows.n_rows)
         # A quick fit names any bad cell by its place in X, before the classes are taken apart.
-        model._tally_checked(rows, np.zeros_like(labels), weights)
+        model._check_cells(rows, np.zeros_like(labels), weights)
         task = Task.of_fit(self, X, y, sample_weight, len(classes))
         parts = np.zeros(rows.n_rows, np.int32)
         n_parts: list[int] = []
-        by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-        for members in by_class:
+        # NumPy sorts keys of up to 16 bits by counting.
+        order = np.argsort(labels.astype(np.min_scalar_type(len(classes))), kind="stable")
+        for members in np.split(order, np.cumsum(np.bincount(labels))[:-1]):
             subtask = task.subtask("class")
             found = self._split(rows, members, weights, random, isinstance(model, CountingNB))
             parts[members] = found + sum(n_parts)
@@ -106,13 +106,10 @@ class ClusteredNB(ClassifierMixin, Estimator):
         if len(counted) > k * _SAMPLE_ROWS:
             counted = np.sort(random.choice(counted, k * _SAMPLE_ROWS, replace=False))
         metric = "cosine" if by_cosine else "euclidean"
-        clusters = KMeans(k, metric=metric, refine=False, random_state=random)
+        clusters = KMeans(k, metric=metric, refine=False, random_state=random)._quiet()
         sample = rows.take(counted)
         typical = _typical_values(sample)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            clusters.fit(
-                _filled(sample, typical), None, None if weights is None else weights[counted]
-            )
+        clusters.fit(_filled(sample, typical), None, None if weights is None else weights[counted])
         if len(counted) == len(members):
             found = clusters.labels_
         else:
@@ -160,21 +157,21 @@ class ClusteredNB(ClassifierMixin, Estimator):
         return tags
 
 
-def _cells_of(copy: Any) -> Array:
-    return copy.block(slice(None)).values
+def _cells_of(taken: Any) -> Array:
+    return taken.block(slice(None)).values
 
 
-def _typical_values(copy: Rows) -> Any:
+def _typical_values(taken: Rows) -> Any:
     """What stands in for a missing cell while rows are clustered."""
-    values = _cells_of(copy)
-    if isinstance(copy, SparseRows) or not np.isnan(values).any():
+    values = _cells_of(taken)
+    if isinstance(taken, SparseRows) or not np.isnan(values).any():
         return 0
     return np.nansum(values, axis=0, dtype=np.float64) / np.maximum(
         1, (values == values).sum(axis=0)
     )
 
 
-def _filled(copy: Rows, typical: Any) -> Rows:
-    if (values := _cells_of(copy)).dtype.kind == "f":
+def _filled(taken: Rows, typical: Any) -> Rows:
+    if (values := _cells_of(taken)).dtype.kind == "f":
         np.copyto(values, typical, where=np.isnan(values), casting="unsafe")
-    return copy
+    return taken

@@ -1,12 +1,12 @@
 """The smoothing and the priors of the estimators that count."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
 from tallymeans._engine.rows import packed
 from tallymeans._kernels.arguments import Floats
@@ -33,10 +33,9 @@ class DiscreteNB(NaiveBayes[TallyType]):
         if self.class_prior is not None:
             read_priors("class_prior", self.class_prior, n_classes)
         if not (is_auto or self.force_alpha) and np.min(self.alpha) < LEAST_ALPHA:
-            warnings.warn(
+            warn(
                 f"alpha too small: it is raised to {LEAST_ALPHA}. "
-                "Use force_alpha=True to keep it as it is.",
-                stacklevel=5,
+                "Use force_alpha=True to keep it as it is."
             )
 
     def _alphas(self, n_columns: int) -> Floats:
@@ -85,7 +84,7 @@ class WideningNB(DiscreteNB[TallyType]):
         self._check_model(len(self.classes_), int(n_features))
         tally: Any = self._tally_so_far()
         with np.errstate(all="ignore"):
-            columns = self._column_attributes() | {"n_features_in_": int(n_features)}
+            columns = self._kept_attributes() | {"n_features_in_": int(n_features)}
             self._publish_tally(tally.widened(int(n_features)), self.classes_, columns)
         return self
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tallymeans._base.names import cell_text, table_text
+from tallymeans._base.parameters import check_whole
+from tallymeans._base.printing import cell_text, table_text
 from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, Floats
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 from tallymeans.bayes.likelihood import Likelihood
 
 UNSTORED = "(cells not stored)"
@@ -53,6 +54,7 @@ class Explanation:
 
     def top(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
         """The name, value and evidence of a row's strongest features, for or against."""
+        check_whole("n", n, 0)
         if not -len(self) <= row < len(self):
             raise IndexError(f"There is no row {row}: the explanation has {len(self)}.")
         row %= len(self)
@@ -70,6 +72,7 @@ class Explanation:
 
     def lines(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
         """As `top`, then the other features together and the prior: they sum to the log odds."""
+        check_whole("n", n, 0)
         everything = self.top(row, len(self.feature_names))
         lines, others = everything[:n], everything[n:]
         if others:

@@ -16,8 +16,9 @@ from tallymeans._kernels.arguments import Array, Floats, GaussianTables
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.learning import class_shares, read_priors
 from tallymeans.bayes.left_out import measurements
-from tallymeans.bayes.likelihood import Likelihood, Scorer, by_column, split_zeros
+from tallymeans.bayes.likelihood import Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, gaussian_marks
+from tallymeans.bayes.score_tables import by_column, split_zeros
 
 _AUTO_SMOOTHING = 1e-9
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from sklearn.callback import with_callbacks
 
-from tallymeans._base.estimator import Estimator, check_table_size
+from tallymeans._base.estimator import Estimator, all_or_nothing, check_table_size
 from tallymeans._base.labels import encode_labels, positions_in, read_labels
 from tallymeans._base.parameters import as_floats, check_flag
 from tallymeans._base.progress import Task
@@ -55,6 +55,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     @abstractmethod
     def _fixed_prior(self, n_classes: int) -> Floats | None: ...
 
+    @all_or_nothing
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model afresh.
@@ -75,6 +76,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         task.end(dict)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. Any batches give the model that `fit` gives on all of them.
 
@@ -87,7 +89,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         """
         earlier = None
         if hasattr(self, "classes_"):
-            rows, columns = self._read(X), self._column_attributes()
+            rows, columns = self._read(X), self._kept_attributes()
             known, earlier = self.classes_, self._tally_so_far()
             if classes is not None:
                 given = encode_labels(classes, "classes")[0]
@@ -129,7 +131,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
             else:
                 self._publish_tally(earlier + tally, classes, columns)
 
-    def _tally_checked(self, rows: Rows, labels: Labels, weights: Floats | None) -> None:
+    def _check_cells(self, rows: Rows, labels: Labels, weights: Floats | None) -> None:
         """Raise what a fit would for a bad parameter or cell."""
         self._check_model(1, rows.n_columns)
         with self._blaming(rows), np.errstate(all="ignore"):
@@ -167,9 +169,9 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     def _left_out_lengths(self, tally: TallyType, labelled: LabelledRows) -> Floats:
         return np.zeros(len(labelled.labels))
 
-    def _column_attributes(self) -> dict[str, Any]:
+    def _kept_attributes(self) -> dict[str, Any]:
         tuned = {name: self.__dict__[name] for name in _TUNED if name in self.__dict__}
-        return super()._column_attributes() | tuned
+        return super()._kept_attributes() | tuned
 
     def _blaming(self, rows: Rows) -> AbstractContextManager[None]:
         return Blaming(rows, self._rules)

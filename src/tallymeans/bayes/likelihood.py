@@ -1,4 +1,4 @@
-"""What every likelihood provides, and the table arithmetic that they share."""
+"""What every likelihood provides, and the passes that score rows with one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,13 +6,11 @@ from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from tallymeans._base.parameters import as_floats
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, SparseRows, cut, packed
-from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Screen, Zeros
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Screen
 from tallymeans.bayes.screening import is_worth_screening
 
 #: Writes a block's joint log-likelihoods, and says whether its values were valid.
@@ -23,8 +21,6 @@ Finish: TypeAlias = Callable[[Floats, slice], object]
 Keep: TypeAlias = Callable[[Labels, slice], object]
 
 _CELLS_AT_A_TIME = 2**16
-#: Adding and taking back a log-likelihood below this costs about 1e-13.
-_MILD = 1e3
 
 
 class Tally(Protocol):
@@ -110,42 +106,16 @@ def _map_scored(rows: Rows, task: Callable[[Block, slice], None], n_classes: int
 
 
 def _best_classes(scores: Floats, log_prior: Floats) -> Labels:
-    kernels.decide.best_classes(scores, log_prior, best := np.empty(len(scores), np.int32))
+    best = np.empty(len(scores), np.int32)
+    require_numbers(kernels.decide.best_classes(scores, log_prior, best))
     return best
+
+
+def require_numbers(are_numbers: bool) -> None:
+    """Valid cells never score NaN in a model as it was fitted."""
+    if not are_numbers:
+        raise ValueError("A fitted attribute of the model contains NaN, or is out of its range.")
 
 
 def deciding(log_prior: Floats, keep: Keep) -> Finish:
     return lambda scores, span: keep(_best_classes(scores, log_prior), span)
-
-
-def widen(table: Floats, n_columns: int) -> Floats:
-    return np.pad(table, [(0, 0), (0, n_columns - table.shape[1])])
-
-
-def by_column(attribute: Any, name: str, n_classes: int, n_columns: int) -> Floats:
-    """A (classes, columns) attribute as a kernel's table. Ours are stored so as to need no copy."""
-    table = as_floats(name, attribute)
-    if table.shape != (n_classes, n_columns):
-        raise ValueError(f"{name} has shape {table.shape}, not {(n_classes, n_columns)}.")
-    return packed(table.T)
-
-
-def build_table(fill: Callable[[slice, Floats], object], n_columns: int, n_classes: int) -> Floats:
-    """Make a (columns, classes) table on threads, in pieces that stay in cache."""
-    table = np.empty((n_columns, n_classes))
-
-    def fill_piece(columns: slice) -> None:
-        with np.errstate(all="ignore"):
-            fill(columns, table[columns])
-
-    run_all(fill_piece, cut(range(n_columns), max(1, _CELLS_AT_A_TIME // n_classes)))
-    return table
-
-
-def split_zeros(terms: Floats) -> Zeros:
-    """Sort each column's log-likelihood of a zero into mild and steep."""
-    steep_columns = np.unique(np.flatnonzero(np.abs(terms) > _MILD) // terms.shape[1])
-    mild = terms.copy() if len(steep_columns) else terms
-    steep = terms[steep_columns]
-    mild[steep_columns] = 0
-    return Zeros(mild, mild.sum(axis=0), steep_columns.astype(np.int32), steep)

@@ -42,14 +42,14 @@ def merge(models: Iterable[Model]) -> Model:
         if difference := _difference(parts[0], part):
             raise ValueError(f"Parts 0 and {number} cannot be merged: they differ in {difference}.")
 
-    classes = encode_labels(np.concatenate([part.classes_ for part in parts]), "the parts")[0]
+    classes = encode_labels(_all_labels([part.classes_ for part in parts]), "the parts")[0]
     merged = clone(parts[0])
     merged._check_model(len(classes), parts[0].n_features_in_)
     tallies = (
         part._tally_so_far().placed(positions_in(classes, part.classes_), len(classes))
         for part in parts
     )
-    kept = parts[0]._column_attributes()
+    kept = parts[0]._kept_attributes()
     kept.pop("loo_score_", None)
     try:
         with np.errstate(all="ignore"):
@@ -58,6 +58,15 @@ def merge(models: Iterable[Model]) -> Model:
     except InvalidValuesError:
         raise ValueError("The parts' sums overflow float64. Rescale the data.") from None
     return merged
+
+
+def _all_labels(classes: list[Array]) -> Array:
+    labels = np.concatenate(classes)
+    if labels.dtype.kind == "f" and all(some.dtype.kind in "iu" for some in classes):
+        # NumPy joins int64 and uint64 as floats, which cannot hold them all.
+        whole = [label for some in classes for label in some.tolist()]
+        return np.array(whole, np.int64 if max(whole) < 2**63 else object)
+    return labels
 
 
 def _difference(first: NaiveBayes[Any], other: NaiveBayes[Any]) -> str | None:

@@ -15,11 +15,12 @@ from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, packed
 from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Screen
-from tallymeans._kernels.python.terms import times
+from tallymeans._kernels.terms import times
 from tallymeans.bayes.discrete import WideningNB, spread_smoothing
 from tallymeans.bayes.left_out import counts as left_out
-from tallymeans.bayes.likelihood import Likelihood, Scorer, build_table, by_column, widen
+from tallymeans.bayes.likelihood import Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
+from tallymeans.bayes.score_tables import build_table, by_column, widen
 from tallymeans.bayes.screening import screen_for
 
 

@@ -1,7 +1,6 @@
 """What `KMeans` and `MiniBatchKMeans` share: checks, and everything after the fit."""
 
-import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +11,7 @@ from sklearn.utils import Tags
 from tallymeans._base.estimator import Estimator, check_table_size
 from tallymeans._base.matrices import as_rows
 from tallymeans._base.names import feature_names
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import as_floats, check_option, check_whole, refuse
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
@@ -36,6 +36,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     random_state: Any
     cluster_centers_: Array
     labels_: Labels
+    _is_quiet = False
 
     def _check_parameters(self) -> None:
         check_whole("n_clusters", self.n_clusters, 1)
@@ -66,14 +67,18 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             squares = to_distances(squares, points, slice(None))
         return {"labels_": labels, "inertia_": weighted_sum(squares, weights)}
 
+    def _quiet(self) -> Self:
+        """For a fit within another. Filtering its warning would not be safe on threads."""
+        self._is_quiet = True
+        return self
+
     def _warn_of_spare_centres(self, cluster_weights: Array) -> None:
         n_found = np.count_nonzero(cluster_weights)
-        if n_found < self.n_clusters:
-            warnings.warn(
+        if n_found < self.n_clusters and not self._is_quiet:
+            warn(
                 f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
                 f"({self.n_clusters}): X has too few distinct rows.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _fitted_centres(self) -> Floats:

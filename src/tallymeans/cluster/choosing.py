@@ -1,6 +1,5 @@
 """Choosing the number of clusters."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,10 @@ from sklearn.base import clone
 
 from tallymeans._base.matrices import as_rows
 from tallymeans._base.moments import MomentTally
-from tallymeans._base.names import feature_names, table_text
+from tallymeans._base.names import feature_names
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import check_whole, refuse
+from tallymeans._base.printing import table_text
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Array, Floats
@@ -98,15 +99,14 @@ def _warn_of_one_column(whole: KMeans, labelled: LabelledRows) -> None:
     with np.errstate(all="ignore"):
         variances = MomentTally.of(labelled).column_moments()[1]
     if np.count_nonzero(variances) > 1 and variances.max() >= _DOMINANT_SHARE * variances.sum():
-        warnings.warn(
+        warn(
             f"Column {feature_names(whole, None)[variances.argmax()]!r} holds "
             f"{variances.max() / variances.sum():.1%} of the variance, so the clusters follow it "
-            "alone. Scale the columns first, with StandardScaler for one.",
-            stacklevel=3,
+            "alone. Scale the columns first, with StandardScaler for one."
         )
 
 
 def _warn_of_the_edge(best_k: int, tried: list[int]) -> None:
     if best_k in (tried[0], tried[-1]):
         advice = "X may have no clear clusters" if best_k == 2 else "try a wider range"
-        warnings.warn(f"The best k, {best_k}, is at the edge of the range: {advice}.", stacklevel=3)
+        warn(f"The best k, {best_k}, is at the edge of the range: {advice}.")

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymeans._base.moments import MomentTally
-from tallymeans._base.names import cell_text, table_text
+from tallymeans._base.names import strongest
+from tallymeans._base.printing import cell_text, table_text
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Array
 
@@ -48,15 +49,14 @@ class Description(list[Cluster]):
 def describe_clusters(labelled: LabelledRows, names: Array, n: int, is_words: bool) -> Description:
     tally: Any = MomentTally.of(labelled)
     overall, variance = tally.column_moments()
-    gaps = np.where(tally.weight > 0, (tally.anchor - overall) + tally.offset, 0)
+    gaps = tally.gaps_from(overall)
     deviations = np.where(variance > 0, gaps / np.sqrt(variance), 0)
     description = Description()
     description.is_words = is_words
     # A word marks a cluster by being there, and a rare one should not outrank a telling one.
     strengths = gaps if description.is_words else np.abs(deviations)
     for label, size in enumerate(tally.class_weights.tolist()):
-        columns = np.flatnonzero(strengths[label] > 0)
-        chosen = columns[np.argsort(-strengths[label, columns], kind="stable")[:n]]
+        chosen = strongest(strengths[label], n)
         means = tally.anchor[label, chosen] + tally.offset[label, chosen]
         figures = np.array([means, overall[chosen], deviations[label, chosen]]).tolist()
         share = size / float(tally.class_weights.sum())

@@ -7,7 +7,7 @@ import numpy as np
 from tallymeans._base.values import NO_INFINITY, NO_NAN, require
 from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, CentreStyle, Floats
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 from tallymeans.cluster.codebook import Codebook
 from tallymeans.cluster.dense import DenseCodebook, DensePartition
 from tallymeans.cluster.partition import Partition, Points

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
@@ -108,6 +109,7 @@ class KMeans(BaseKMeans):
         check_flag("copy_x", self.copy_x)
         check_option("algorithm", self.algorithm, ("lloyd", "elkan"))
 
+    @all_or_nothing
     @with_callbacks
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres.

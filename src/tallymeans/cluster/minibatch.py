@@ -10,6 +10,7 @@ from numpy.random import RandomState
 from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag, check_number, check_whole
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
@@ -114,6 +115,7 @@ class MiniBatchKMeans(BaseKMeans):
         check_whole("init_size", self.init_size, 1, also=(None,))
         check_number("reassignment_ratio", self.reassignment_ratio, also=("auto",))
 
+    @all_or_nothing
     @with_callbacks
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres afresh. The arguments are those of `KMeans.fit`."""
@@ -153,6 +155,7 @@ class MiniBatchKMeans(BaseKMeans):
         task.end(dict)
         return self
 
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step on these rows. The first batch needs at least `n_clusters` of them."""
         self._check_parameters()
@@ -162,7 +165,7 @@ class MiniBatchKMeans(BaseKMeans):
             self._check_size(rows)
             random, dtype = _own(check_random_state(self.random_state)), rows.dtype
         else:
-            rows, attributes = self._read(X), self._column_attributes()
+            rows, attributes = self._read(X), self._kept_attributes()
             random, dtype = _own(self._random), self.cluster_centers_.dtype
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
         with Blaming(rows, RULES), np.errstate(all="ignore"):

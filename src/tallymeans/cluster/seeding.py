@@ -14,7 +14,7 @@ from tallymeans._base.weights import read_weights
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows, cut
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
-from tallymeans._kernels.python.draw import best_trial, first_past
+from tallymeans._kernels.trials import best_trial, first_past
 from tallymeans.cluster.codebook import Codebook
 from tallymeans.cluster.geometry import RULES, blank_codebook
 from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching

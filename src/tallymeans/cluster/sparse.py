@@ -24,7 +24,7 @@ from tallymeans._kernels.arguments import (
     SparseCentres,
     SparseSums,
 )
-from tallymeans._kernels.python.seed import add_trial_errors
+from tallymeans._kernels.trials import add_trial_errors
 from tallymeans.cluster.codebook import Codebook, count_moves
 from tallymeans.cluster.partition import Partition, Points, Step
 

@@ -1,6 +1,5 @@
 """From the `init` and `n_init` parameters to starting centres."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.random import RandomState
 from scipy import sparse
 from sklearn.utils import check_array
 
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import as_floats
 from tallymeans._kernels.arguments import Floats
 from tallymeans.cluster.codebook import styled
@@ -20,11 +20,10 @@ def count_starts(init: Any, n_init: int | str, when_unguided: int) -> int:
         guided = isinstance(init, str) and init == "k-means++"
         return (1 if guided else when_unguided) if n_init == "auto" else int(n_init)
     if n_init not in ("auto", 1):
-        warnings.warn(
+        warn(
             "Explicit initial center position passed: performing only one init "
             f"instead of n_init={n_init}.",
             RuntimeWarning,
-            stacklevel=4,
         )
     return 1
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from tallymeans._base.labels import encode_labels
+from tallymeans._base.labels import NO_LABELS, encode_labels
 from tallymeans._base.tables import as_table
 from tallymeans._base.weights import read_weights
 from tallymeans.bayes.base import NaiveBayes
@@ -20,7 +20,7 @@ _NO_ROWS = "X has no rows, or none with a sample_weight above zero."
 
 def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) -> Any:
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        raise ValueError(NO_LABELS)
     if isinstance(getattr(estimator, "alpha", None), str) or estimator.calibrate:
         raise ValueError(
             "alpha='auto' and calibrate=True need all the rows in one place. Fit a sample on one "
@@ -38,7 +38,7 @@ def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) ->
     estimator._check_model(len(merged.classes_), merged.n_features_in_)
     with np.errstate(all="ignore"):
         tally = merged._tally_so_far()
-        estimator._publish_tally(tally, merged.classes_, merged._column_attributes())
+        estimator._publish_tally(tally, merged.classes_, merged._kept_attributes())
     return estimator
 
 

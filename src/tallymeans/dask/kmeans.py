@@ -1,16 +1,16 @@
 """K-means on Dask: centres from a weighted sample of every piece, then exact rounds on all."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 from sklearn.base import clone
 from sklearn.callback import with_callbacks
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.progress import Task
+from tallymeans._base.values import TOO_LARGE
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels.arguments import CentreStyle, Floats
@@ -48,6 +48,7 @@ class _Chances(NamedTuple):
     seed: int
 
 
+@all_or_nothing
 @with_callbacks
 def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
     estimator._check_parameters()
@@ -81,7 +82,7 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
         descent = lloyd.descend(partition, progress)
         error = float(partition.errors().sum())
     if not error < np.inf:
-        raise ValueError("The values are too large: their squares overflow float64. Rescale them.")
+        raise ValueError(TOO_LARGE)
     estimator._warn_of_spare_centres(partition.weights)
     attributes = survey.columns | centre_attributes(partition.codebook.centres, points)
     attributes["inertia_"] = error / 2 + survey.blank_weight if style.unit else error
@@ -172,5 +173,5 @@ def _draw(piece: Piece, style: CentreStyle, chances: _Chances) -> Piece:
 def _cluster(sample: Piece, model: KMeans) -> Floats:
     if len(sample.weights) < model.n_clusters:
         sample = sample.take(np.resize(np.arange(len(sample.weights)), model.n_clusters))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return clone(model).fit(sample.X, None, sample.weights).cluster_centers_.astype(np.float64)
+    fitted = clone(model)._quiet().fit(sample.X, None, sample.weights)
+    return fitted.cluster_centers_.astype(np.float64)

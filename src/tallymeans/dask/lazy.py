@@ -8,9 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from tallymeans._base.estimator import Estimator
 from tallymeans._engine.config import config_context
 from tallymeans._kernels.arguments import Array
-from tallymeans.dask.pieces import as_matrix, shared
+from tallymeans.dask.pieces import as_matrix, placing_errors, shared
 
 
 def predict(estimator: Any, X: Any) -> Any:
@@ -44,7 +45,9 @@ def _check_has(estimator: Any, name: str) -> None:
 
 def _apply(estimator: Any, method: str, X: Any, empty: Array, columns: Any) -> Any:
     # A copy, so that fitting the estimator again cannot change a result that is yet to be computed.
-    X, model = as_matrix(X), copy.copy(estimator)
+    # Ours replace their attributes when they are fitted, but a pipeline's steps change in place.
+    copy_of = copy.copy if isinstance(estimator, Estimator) else copy.deepcopy
+    X, model = as_matrix(X), copy_of(estimator)
     vars(model).pop("labels_", None)
     job = shared((model, method, empty, columns))
     if not isinstance(X, da.Array):
@@ -59,7 +62,7 @@ def _on_block(block: Any, job: tuple[Any, ...]) -> Array:
     model, method, empty, _ = job
     if block.shape[0] == 0:
         return empty
-    with config_context(n_threads=1):
+    with config_context(n_threads=1), placing_errors("a partition, whose rows count from 0"):
         return np.asarray(getattr(model, method)(block), empty.dtype)
 
 

@@ -1,8 +1,9 @@
 """A Dask collection as pieces of rows, each with its labels and weights, and tasks on them."""
 
+import contextlib
 import itertools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import dask
@@ -135,10 +136,16 @@ def on_each(function: Callable[..., Any], pieces: Sequence[Any], *arguments: Any
 def _on_piece(function: Callable[..., Any], piece: Piece | None, *arguments: Any) -> Any:
     if piece is None:
         return None
-    try:
+    with placing_errors(f"partition {piece.number}"):
         return function(piece, *arguments)
+
+
+@contextlib.contextmanager
+def placing_errors(place: str) -> Iterator[None]:
+    try:
+        yield
     except (TypeError, ValueError) as error:
-        error.args = (f"In partition {piece.number}: {error}",)
+        error.args = (f"In {place}: {error}",)
         raise
 
 

@@ -54,7 +54,7 @@ class DaskPartition(Partition):
     def errors(self) -> Floats:
         """Each cluster's squared error about the codebook's centre."""
         sums = self._sums
-        gaps = np.where(sums.weight > 0, (sums.anchor - self.codebook.centres) + sums.offset, 0)
+        gaps = sums.gaps_from(self.codebook.centres)
         return sums.scatter.sum(axis=1) + sums.class_weights * (gaps**2).sum(axis=1)
 
     def _recentre(self) -> Step:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tallymeans._base.matrices import as_rows
-from tallymeans._base.names import cell_text
 from tallymeans._base.parameters import check_whole
+from tallymeans._base.printing import cell_text
 from tallymeans.bayes.explanation import Explanation
 from tallymeans.cluster.choosing import KChoice
 from tallymeans.plot.canvas import AS_TYPED, axes
@@ -39,7 +39,8 @@ def images(
     if isinstance(rows, np.ndarray) and rows.ndim > 2:
         rows = rows.reshape(len(rows), -1)
     source = as_rows(rows, "images")
-    if tuple(shape[2:]) not in ((), (3,)) or len(shape) < 2 or math.prod(shape) != source.n_columns:
+    is_shape = np.ndim(shape) == 1 and len(shape) >= 2 and tuple(shape[2:]) in ((), (3,))
+    if not is_shape or math.prod(shape) != source.n_columns:
         raise ValueError(f"Rows of {source.n_columns} pixels do not make images of shape {shape}.")
     if labels is not None and len(labels) != source.n_rows:
         raise ValueError(f"There are {len(labels)} labels for {source.n_rows} images.")

@@ -9,11 +9,12 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from tallymeans._base.names import cell_text, feature_names
+from tallymeans._base.names import feature_names
 from tallymeans._base.parameters import check_whole
+from tallymeans._base.printing import cell_text
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import Array, Floats
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.plot.canvas import AS_TYPED, axes
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tallymeans._base.parameters import check_limit
 from tallymeans.storage import archive
 from tallymeans.storage.models import from_record, to_record
 from tallymeans.storage.values import Packer, Unpacker
@@ -49,6 +50,7 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = LOAD_LIMIT) -> Any:
     ValueError
         If the file is cut off, damaged, inconsistent, too large, too new, or not a saved model.
     """
+    check_limit("max_bytes", max_bytes)
     with Path(path).open("rb") as stream:
         try:
             packed, arrays = archive.read(stream, max_bytes)

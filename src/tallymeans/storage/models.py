@@ -21,9 +21,8 @@ from tallymeans.bayes.multinomial import MultinomialNB
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
-from tallymeans.cluster.stream import Memory
-from tallymeans.storage import bayes, mixed
-from tallymeans.storage.fields import COUNTS, Fields
+from tallymeans.storage import bayes, cluster, mixed, transformers
+from tallymeans.storage.fields import Fields
 from tallymeans.text.counter import WordCounter
 
 
@@ -82,44 +81,6 @@ def _check_parameters(model: Any) -> None:
         model._tokenizer()
 
 
-def _restore_centres(model: Any, fields: Fields) -> dict[str, Any]:
-    d = fields.columns()
-    k = len(fields.table("cluster_centers_", (-1, d), "finite", "df"))
-    if "labels_" in fields:
-        fields.positions("labels_", -1, k, "i")
-    if "history_" in fields:
-        fields.table("history_", (-1, k, d), "finite", "df")
-    if "inertia_" in fields:
-        fields.number("inertia_", COUNTS)
-    if "n_iter_" in fields:
-        fields.whole("n_iter_")
-    return fields.taken | {"_n_features_out": k}
-
-
-def _store_stream(model: MiniBatchKMeans) -> dict[str, Any]:
-    weights, errors, n_unreviewed = model._memory
-    return {
-        "weights": weights,
-        "errors": errors,
-        "unreviewed": n_unreviewed,
-        "random": model._random,
-    }
-
-
-def _restore_stream(model: MiniBatchKMeans, fields: Fields) -> dict[str, Any]:
-    fields.whole("n_steps_")
-    attributes = _restore_centres(model, fields)
-    k = len(attributes["cluster_centers_"])
-    weights, errors = (fields.table(name, (k,), COUNTS) for name in ("weights", "errors"))
-    random = fields.value(
-        "random", "a random state", lambda r: isinstance(r, np.random.RandomState)
-    )
-    return attributes | {
-        "_memory": Memory(weights, errors, fields.whole("unreviewed")),
-        "_random": random,
-    }
-
-
 def _restore_clustered(model: ClusteredNB, fields: Fields) -> dict[str, Any]:
     k, d, inner = (
         bayes.take_classes(fields),
@@ -132,32 +93,6 @@ def _restore_clustered(model: ClusteredNB, fields: Fields) -> dict[str, Any]:
     if len(np.unique(parts)) != k or (np.diff(parts) < 0).any():
         fields.refuse("part_classes_", "in order, with every class")
     return fields.taken | {"estimator_": inner}
-
-
-def _restore_words(model: WordCounter, fields: Fields) -> dict[str, Any]:
-    return model._term_attributes(fields.vocabulary("vocabulary_"))
-
-
-def _restore_tfidf(model: Any, fields: Fields) -> dict[str, Any]:
-    d = fields.columns()
-    if model.use_idf:
-        fields.table("idf_", (d,), "weights", "df")
-    return fields.taken
-
-
-def _restore_scaler(model: Any, fields: Fields) -> dict[str, Any]:
-    d = fields.columns()
-    uses = {"mean_": model.with_mean, "var_": model.with_std, "scale_": model.with_std}
-    for name, is_used in uses.items():
-        if fields.raw(name) is None and not is_used:
-            fields.taken[name] = None
-        else:
-            fields.table(name, (d,), "numbers", "df")
-    if np.ndim(fields.raw("n_samples_seen_")):
-        fields.table("n_samples_seen_", (d,), COUNTS, "dfl")
-    else:
-        fields.number("n_samples_seen_", COUNTS)
-    return fields.taken
 
 
 class _Codec(NamedTuple):
@@ -173,11 +108,13 @@ _CODECS: dict[type, _Codec] = {
     ClusteredNB: _Codec(_restore_clustered, lambda m: {"estimator_": to_record(m.estimator_)}),
     ComplementNB: _Codec(bayes.restore_counting),
     GaussianNB: _Codec(bayes.restore_gaussian, bayes.store_gaussian),
-    KMeans: _Codec(_restore_centres),
-    MiniBatchKMeans: _Codec(_restore_stream, _store_stream),
+    KMeans: _Codec(cluster.restore_centres),
+    MiniBatchKMeans: _Codec(cluster.restore_stream, cluster.store_stream),
     MixedNB: _Codec(mixed.restore_mixed, mixed.store_mixed),
     MultinomialNB: _Codec(bayes.restore_counting),
-    StandardScaler: _Codec(_restore_scaler),
-    TfidfTransformer: _Codec(_restore_tfidf),
-    WordCounter: _Codec(_restore_words, lambda m: {"vocabulary_": m._vocabulary().terms}),
+    StandardScaler: _Codec(transformers.restore_scaler),
+    TfidfTransformer: _Codec(transformers.restore_tfidf),
+    WordCounter: _Codec(
+        transformers.restore_words, lambda m: {"vocabulary_": m._vocabulary().terms}
+    ),
 }

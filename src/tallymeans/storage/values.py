@@ -46,7 +46,8 @@ class Packer:
             return self._pack_array(np.asarray(value), where)
         if isinstance(value, ColumnKind):
             return {"column": [value.kind, value.why, list(map(str, value.bins)), value.is_dates]}
-        if isinstance(value, Interval):
+        # pandas' intervals print in the same notation.
+        if isinstance(value, (Interval, getattr(nw.dependencies.get_pandas(), "Interval", ()))):
             return str(value)
         if isinstance(value, Mapping):
             items = [self.pack(item, f"{where}.{key}") for key, item in value.items()]

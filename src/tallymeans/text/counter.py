@@ -1,6 +1,5 @@
 """The estimator that turns strings into a matrix of word counts."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
@@ -14,7 +13,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base.estimator import Estimator
+from tallymeans._base.estimator import Estimator, all_or_nothing
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import check_flag, check_whole, refuse
 from tallymeans._base.progress import Task
 from tallymeans._kernels.arguments import Array, Positions
@@ -95,18 +95,25 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
     def vocabulary_(self, columns: dict[str, int]) -> None:
         self.__dict__["vocabulary_"] = columns
 
+    @vocabulary_.deleter
+    def vocabulary_(self) -> None:
+        del self.__dict__["vocabulary_" if "vocabulary_" in self.__dict__ else "_learned"]
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_learned" in self.__dict__ or "vocabulary_" in self.__dict__
 
+    @all_or_nothing
     def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
         """Learn the vocabulary afresh. The texts may be any iterable, and are read once."""
         self._learn(raw_documents, keep_rows=False)
         return self
 
+    @all_or_nothing
     def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> Any:
         """Learn the vocabulary afresh, and return the texts' counts."""
         return self._finished(self._learn(raw_documents, keep_rows=True))
 
+    @all_or_nothing
     def partial_fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
         """Append the texts' new terms as new columns. The old columns stay as they are.
 
@@ -188,10 +195,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
             repeated = Counter(terms).most_common(1)[0][0]
             raise ValueError(f"Duplicate term in vocabulary: {repeated!r}.")
         if self.lowercase and (upper := next((t for t in terms if t != t.lower()), None)):
-            warnings.warn(
-                f"The vocabulary has capitals, as in {upper!r}, which lowercased text never has.",
-                stacklevel=4,
-            )
+            warn(f"The vocabulary has capitals, as in {upper!r}, which lowercased text never has.")
         return vocabulary
 
     def _tokenizer(self) -> Tokenizer:

@@ -7,13 +7,32 @@ import numpy as np
 from tallymeans._engine.config import kernels
 
 
+def _noting(name: str) -> Any:
+    def change(columns: "_Columns", *arguments: Any, **options: Any) -> Any:
+        columns.is_edited = True
+        return getattr(dict, name)(columns, *arguments, **options)
+
+    return change
+
+
+class _Columns(dict[str, int]):
+    """A dict that notes any change, since checking all of it would take longer than counting."""
+
+    is_edited = False
+    __setitem__, __delitem__, __ior__ = map(_noting, ["__setitem__", "__delitem__", "__ior__"])
+    pop, popitem, clear = map(_noting, ["pop", "popitem", "clear"])
+    update, setdefault = map(_noting, ["update", "setdefault"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class Vocabulary:
     """Distinct terms in the order of their columns. Each form of them is made when it is needed."""
 
     def __init__(self, terms: list[str] | None) -> None:
         self._terms = terms
         self._lexicons: dict[str, Any] = {}
-        self._columns: dict[str, int] | None = None
 
     @staticmethod
     def of(lexicon: Any) -> "Vocabulary":
@@ -22,7 +41,8 @@ class Vocabulary:
         return vocabulary
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.terms,), {"_columns": self.edited_columns}
+        edited = self.edited_columns
+        return Vocabulary, (self.terms,), None if edited is None else {"_columns": edited}
 
     def __len__(self) -> int:
         return len(self._first_lexicon() if self._terms is None else self._terms)
@@ -35,15 +55,17 @@ class Vocabulary:
 
     @property
     def columns(self) -> dict[str, int]:
-        if self._columns is None:
-            # Unlike dict(zip(...)), a comprehension lets Ctrl-C in.
-            self._columns = {term: column for column, term in enumerate(self.terms)}
-        return self._columns
+        if "_columns" not in vars(self):
+            # Unlike zip, a generator lets Ctrl-C in. Of two threads' dicts, the first stays.
+            pairs = ((term, column) for column, term in enumerate(self.terms))
+            vars(self).setdefault("_columns", _Columns(pairs))
+        return vars(self)["_columns"]
 
     @property
     def edited_columns(self) -> dict[str, int] | None:
-        """`columns`, if a user has added terms to it or taken some away."""
-        return None if self._columns is None or len(self._columns) == len(self) else self._columns
+        """`columns`, if a user has changed it. A plain dict there is the copy of one that was."""
+        columns = vars(self).get("_columns")
+        return columns if getattr(columns, "is_edited", True) else None
 
     def _first_lexicon(self) -> Any:
         # A copy, since another thread may add one.

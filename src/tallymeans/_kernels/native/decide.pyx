@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from arrays cimport doubles, ints, scratch
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 from simd cimport *
 
@@ -29,13 +29,24 @@ def best_classes(scores, log_prior, out):
     cdef Py_ssize_t n_together = 0
     if k <= FEW_CLASSES:
         n_together = max(0, n_rows - F64_LANES) // F64_LANES * F64_LANES
+    cdef bint valid
     with nogil:
+        valid = are_numbers(table, n_rows * k)
         for row from 0 <= row < n_together by F64_LANES:
             i32_store_whole(best + row, first_largest_of_rows(table + row * k, k, likeliest))
         for row in range(n_together, n_rows):
             best[row] = first_largest(table + row * k, k)
             if table[row * k + best[row]] == -INFINITY:
                 best[row] = likeliest
+    return valid
+
+
+cdef bint are_numbers(const double *values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int64_t n_nans = 0
+    for i in range(n):
+        n_nans += values[i] != values[i]
+    return n_nans == 0
 
 
 cdef inline f64s first_largest_of_rows(
@@ -64,9 +75,11 @@ def normalize(scores, log_prior, bint as_logs):
     cdef double *odds = <double *>scratch(owner, batch * k * sizeof(double))
     cdef double *gaps
     cdef double total
+    cdef bint valid = True
     with nogil:
         while first < n_rows:
             count, gaps = min(batch, n_rows - first), table + first * k
+            valid &= are_numbers(gaps, count * k)
             for row in range(count):
                 subtract_largest(gaps + row * k, prior, k)
             for i from 0 <= i < count * k by F64_LANES:
@@ -81,6 +94,7 @@ def normalize(scores, log_prior, bint as_logs):
                     for i in range(row * k, row * k + k):
                         gaps[i] = odds[i] / total
             first += count
+    return valid
 
 
 cdef inline int32_t first_largest(const double *values, Py_ssize_t n) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from simd cimport *
 from terms cimport DECIDING_DISTANCE, DISTANCE, Tables
-from tiles cimport TILE_ROWS, Tile, open_tile, sum_rows, sums_are_finite, write_sums
+from tiles cimport TILE_ROWS, Tile, every_row, open_tile, sum_rows, unsound_rows, write_sums
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
@@ -29,8 +29,8 @@ def to_all(source, table, bint deciding, out):
                 sum_rows(DECIDING_DISTANCE, &tile, centres, &block, row)
             else:
                 sum_rows(DISTANCE, &tile, centres, &block, row)
-            finite &= sums_are_finite(&tile, k)
-            write_sums(&tile, k, NULL, squares + row * k)
+            finite &= not unsound_rows(&tile, k)
+            write_sums(&tile, every_row(&tile), k, NULL, squares + row * k)
     return finite
 
 

@@ -1,24 +1,26 @@
 """Joint log-likelihoods of dense rows.
 
 A tile is first summed with a quick term. Missing cells and impossible values leave that sum
-infinite or NaN, and only then is the tile summed again with a term that takes care of them.
+infinite or NaN, and only then is the tile summed again with a term that takes care of them. The
+other rows keep their quick sums, so that no row's rounding depends on its neighbours.
 """
 
 cimport numpy as cnp
 from arrays cimport doubles
 from dense cimport Dense, load_columns, open_dense
 from libc.float cimport DBL_MAX
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 from simd cimport *
 from terms cimport COUNT, DEVIATION, GAUSSIAN, PRESENCE, PRODUCT, Tables, Term
 from tiles cimport (
     TILE_COLUMNS,
     TILE_ROWS,
     Tile,
+    every_row,
     open_tile,
     start_tile,
     sum_columns,
-    sums_are_finite,
+    unsound_rows,
     write_sums,
 )
 
@@ -76,16 +78,17 @@ cdef score(Model *model, source, tuple tables, quick_starts, careful_starts, out
     cdef const double *quick = doubles(quick_starts, k)
     cdef const double *careful = doubles(careful_starts, k)
     cdef double *scores = doubles(out, block.n_rows * k)
+    cdef uint32_t unsound
     cdef bint valid = True
     with nogil:
         for row from 0 <= row < block.n_rows by TILE_ROWS:
             start_tile(&tile, &block, row)
             valid &= sum_tile(model, model.quick, &block, row, &tile)
-            if sums_are_finite(&tile, k):
-                write_sums(&tile, k, quick, scores + row * k)
-            else:
+            write_sums(&tile, every_row(&tile), k, quick, scores + row * k)
+            unsound = unsound_rows(&tile, k)
+            if unsound:
                 valid &= sum_tile(model, model.careful, &block, row, &tile)
-                write_sums(&tile, k, careful, scores + row * k)
+                write_sums(&tile, unsound, k, careful, scores + row * k)
     return valid
 
 

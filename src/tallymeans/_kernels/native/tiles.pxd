@@ -3,6 +3,7 @@
 
 from arrays cimport scratch
 from dense cimport CACHE_LINE, Dense, load_columns
+from libc.stdint cimport uint32_t
 from simd cimport *
 from terms cimport Tables, Term, add_term, needs_b, needs_c
 
@@ -110,9 +111,10 @@ cdef inline void sum_rows(
         sum_columns(term, tile, tables, column, width)
 
 
-cdef inline bint sums_are_finite(const Tile *tile, Py_ssize_t n_outputs) noexcept nogil:
+cdef inline uint32_t unsound_rows(const Tile *tile, Py_ssize_t n_outputs) noexcept nogil:
+    """A bit for each row that has an infinite or NaN sum."""
     cdef f64s probes[TILE_VECTORS]
-    cdef f64s probe = f64_all(0)
+    cdef uint32_t finite = 0
     cdef Py_ssize_t output, v
     for v in range(TILE_VECTORS):
         probes[v] = f64_all(0)
@@ -123,14 +125,18 @@ cdef inline bint sums_are_finite(const Tile *tile, Py_ssize_t n_outputs) noexcep
                 f64_load(tile.sums + output * TILE_ROWS + v * F64_LANES), f64_all(0), probes[v]
             )
     for v in range(TILE_VECTORS):
-        probe = probe + probes[v]
-    return f64_sum(probe) == 0
+        finite |= <uint32_t>f64_below(probes[v], f64_all(1)) << v * F64_LANES
+    return ~finite & every_row(tile)
+
+
+cdef inline uint32_t every_row(const Tile *tile) noexcept nogil:
+    return <uint32_t>((1ULL << tile.n_rows) - 1)
 
 
 cdef inline void write_sums(
-    const Tile *tile, Py_ssize_t n_outputs, const double *starts, double *out
+    const Tile *tile, uint32_t rows, Py_ssize_t n_outputs, const double *starts, double *out
 ) noexcept nogil:
-    """Set out[row][output] to the sum, plus starts[output] unless that is NULL."""
+    """For these rows, set out[row][output] to the sum, plus starts[output] unless that is NULL."""
     cdef f64s square[F64_LANES]
     cdef f64s start = f64_all(0)
     cdef Py_ssize_t row, output, i
@@ -142,7 +148,7 @@ cdef inline void write_sums(
             if starts != NULL:
                 start = f64_load_up_to(starts + output, n_outputs - output)
             for i in range(F64_LANES):
-                if row + i < tile.n_rows:
+                if rows >> (row + i) & 1:
                     f64_store_up_to(
                         out + (row + i) * n_outputs + output, square[i] + start, n_outputs - output
                     )

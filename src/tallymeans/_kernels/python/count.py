@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tallymeans._kernels import terms
 from tallymeans._kernels.arguments import Block, Floats, Labelled
-from tallymeans._kernels.python import terms
-from tallymeans._kernels.python.reading import owned_cells
+from tallymeans._kernels.reading import owned_cells
 
 BACKEND = "python"
 

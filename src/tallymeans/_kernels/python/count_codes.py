@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tallymeans._kernels import terms
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Positions, Sparse
-from tallymeans._kernels.python import terms
-from tallymeans._kernels.python.reading import cells, owned_cells
+from tallymeans._kernels.reading import cells, owned_cells
 
 BACKEND = "python"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import Sparse
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 
 BACKEND = "python"
 

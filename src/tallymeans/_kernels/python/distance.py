@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import Dense, Floats, Labels
-from tallymeans._kernels.python.reading import dense_values, sum_in_order
+from tallymeans._kernels.reading import dense_values, sum_in_order
 
 BACKEND = "python"
 

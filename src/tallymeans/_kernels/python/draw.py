@@ -1,12 +1,11 @@
 """Drawing rows by their share of the error."""
 
-import math
-
 import numpy as np
 
-from tallymeans._kernels.arguments import TRIAL_TIE, Dense, Floats, Labels, Positions
+from tallymeans._kernels.arguments import Dense, Floats, Labels, Positions
 from tallymeans._kernels.python.distance import to_all
-from tallymeans._kernels.python.reading import dense_values
+from tallymeans._kernels.reading import dense_values
+from tallymeans._kernels.trials import best_trial, first_past
 
 BACKEND = "python"
 
@@ -30,15 +29,6 @@ def choose_centres(
         winner = best_trial((squares * weights[:, None]).sum(axis=0))
         chosen[number], closest[:] = candidates[winner], squares[:, winner]
     return len(shares)
-
-
-def first_past(running: Floats, goals: Floats) -> Positions:
-    """Where a running total passes each goal. Rounding never leads past its last rise."""
-    return running.searchsorted(np.minimum(goals, math.nextafter(running[-1], 0)), "right")
-
-
-def best_trial(errors: Floats) -> int:
-    return int((errors <= errors.min() * (1 + TRIAL_TIE)).argmax())
 
 
 def draw_members(

@@ -11,7 +11,7 @@ from tallymeans._kernels.arguments import (
     Labelled,
     Labels,
 )
-from tallymeans._kernels.python.reading import dense_values, is_owned, row_weights, sum_in_order
+from tallymeans._kernels.reading import dense_values, is_owned, row_weights, sum_in_order
 
 BACKEND = "python"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Sparse
-from tallymeans._kernels.python.reading import owned_cells
+from tallymeans._kernels.reading import owned_cells
 
 BACKEND = "python"
 

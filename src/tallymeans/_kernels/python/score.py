@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tallymeans._kernels import terms
 from tallymeans._kernels.arguments import Dense, Floats, GaussianTables, PresenceTables
-from tallymeans._kernels.python import terms
-from tallymeans._kernels.python.reading import dense_values
+from tallymeans._kernels.reading import dense_values
 
 BACKEND = "python"
 

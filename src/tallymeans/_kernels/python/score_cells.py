@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tallymeans._kernels import terms
 from tallymeans._kernels.arguments import (
     Array,
     Block,
@@ -13,8 +14,7 @@ from tallymeans._kernels.arguments import (
     Sparse,
     Zeros,
 )
-from tallymeans._kernels.python import terms
-from tallymeans._kernels.python.reading import dense_values, sparse_rows
+from tallymeans._kernels.reading import dense_values, sparse_rows
 
 BACKEND = "python"
 

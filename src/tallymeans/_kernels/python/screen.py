@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallymeans._kernels.arguments import Dense, Labels, Screen
-from tallymeans._kernels.python.reading import dense_values
+from tallymeans._kernels.reading import dense_values
 
 BACKEND = "python"
 

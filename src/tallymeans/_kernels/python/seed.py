@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tallymeans._kernels.arguments import CHUNK_ROWS, SKETCH_ROWS, Dense, Floats, Sketch
+from tallymeans._kernels.arguments import SKETCH_ROWS, Dense, Floats, Sketch
 from tallymeans._kernels.python.distance import to_all
-from tallymeans._kernels.python.reading import dense_values
+from tallymeans._kernels.reading import dense_values
+from tallymeans._kernels.trials import add_trial_errors
 
 BACKEND = "python"
 
@@ -19,16 +20,6 @@ def try_centres(
     squares = np.empty((len(closest), table.shape[1]))
     to_all(source, table, False, squares)
     add_trial_errors(squares, weights, closest, errors)
-
-
-def add_trial_errors(
-    squares: Floats, weights: Floats | None, closest: Floats, errors: Floats
-) -> None:
-    np.minimum(closest, squares[:, 0], out=closest)
-    remaining = np.minimum(squares[:, 1:], closest[:, None])
-    if weights is not None:
-        remaining *= weights[:, None]
-    errors += np.add.reduceat(remaining, np.arange(0, len(closest), CHUNK_ROWS))
 
 
 def try_sketched_centres(

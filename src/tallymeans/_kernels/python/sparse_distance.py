@@ -16,7 +16,7 @@ from tallymeans._kernels.arguments import (
     SparseCentres,
 )
 from tallymeans._kernels.python.assign import relabel
-from tallymeans._kernels.python.reading import dense_values, sparse_rows, sum_in_order
+from tallymeans._kernels.reading import dense_values, sparse_rows, sum_in_order
 
 BACKEND = "python"
 

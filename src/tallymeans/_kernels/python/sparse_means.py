@@ -15,8 +15,8 @@ from tallymeans._kernels.arguments import (
     SparseCentres,
     SparseSums,
 )
-from tallymeans._kernels.python.reading import row_weights, sparse_row, sum_in_order
 from tallymeans._kernels.python.sparse_distance import sum_exactly
+from tallymeans._kernels.reading import row_weights, sparse_row, sum_in_order
 
 BACKEND = "python"
 

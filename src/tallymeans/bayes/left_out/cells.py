@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymeans._engine.blocks import LabelledRows, map_blocks
 from tallymeans._kernels.arguments import Array, Block, Columns, Dense, Floats, Labels
-from tallymeans._kernels.python.reading import cells
+from tallymeans._kernels.reading import cells
 
 _CELLS_AT_A_TIME = 2**16
 #: A count is used up when no more than this share of it is left, which may be rounding.

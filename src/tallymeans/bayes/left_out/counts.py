@@ -7,7 +7,7 @@ import numpy as np
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.left_out.cells import OwnCells, less, map_cells, units_of
-from tallymeans.bayes.likelihood import build_table
+from tallymeans.bayes.score_tables import build_table
 
 
 def shared_lengths(labelled: LabelledRows, counts: Floats) -> Floats:

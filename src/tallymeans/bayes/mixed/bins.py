@@ -11,6 +11,7 @@ import numpy as np
 from tallymeans._base.columns import Column, date_text, seconds_of
 from tallymeans._kernels.arguments import Array
 
+_YEARS = -62_135_596_800, 253_402_300_800  # 1 to 9999, in seconds: what a date can be written as
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 _EXAMPLE = "Write intervals like '[0, 0.5)', '(-inf, 3]' or '[2020-01-01, inf)'."
 
@@ -60,7 +61,9 @@ def _bound(text: str) -> tuple[float, bool]:
         return float(text), False
     except ValueError:
         seconds = seconds_of(text.strip())
-        return (math.nan if seconds is None else seconds), True
+        if seconds is None or not _YEARS[0] <= seconds < _YEARS[1]:
+            return math.nan, True
+        return seconds, True
 
 
 def parse_bins(texts: Iterable[Any], name: Any) -> tuple[Interval, ...]:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from tallymeans._base.labels import encode_labels
 from tallymeans._base.parameters import check_number
 from tallymeans._base.tables import as_table, is_frame, matching_table
-from tallymeans._base.values import InvalidValuesError
+from tallymeans._base.values import TOO_LARGE, InvalidValuesError
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans.bayes.discrete import DiscreteNB
@@ -126,9 +126,9 @@ class MixedNB(DiscreteNB[MixedTally]):
         needed = [name for name, kind in self.columns_.items() if kind.kind != "drop"]
         return matching_table(X, type(self).__name__, [*self.columns_], needed, self._is_by_name)
 
-    def _column_attributes(self) -> dict[str, Any]:
+    def _kept_attributes(self) -> dict[str, Any]:
         own = {"columns_": self.columns_, "_is_by_name": self._is_by_name}
-        return super()._column_attributes() | own
+        return super()._kept_attributes() | own
 
     def _learn(
         self,
@@ -173,12 +173,13 @@ class MixedNB(DiscreteNB[MixedTally]):
 
     def _factors(self, rows: Any, names: Array) -> list[Factor]:
         name_of = dict(zip(self.columns_, names, strict=True))
+        kept = rows.take(np.arange(rows.n_rows))
         return [
             Factor(
                 part.encode(rows),
                 likelihood,
                 part.feature_names(name_of),
-                None if isinstance(part, TextPart) else [rows.columns[name] for name in part.kinds],
+                None if isinstance(part, TextPart) else [kept.columns[name] for name in part.kinds],
             )
             for part, likelihood in self._product.factors
         ]
@@ -195,9 +196,14 @@ class MixedNB(DiscreteNB[MixedTally]):
         try:
             yield
         except InvalidValuesError:
-            raise ValueError(
-                "The values are too large: their sums or squares overflow float64. Rescale them."
-            ) from None
+            sizes = {
+                name: np.nanmax(np.abs(column.numbers(False)))
+                for name, column in rows.columns.items()
+                if column.content() == "numbers"
+            }
+            name = max(sizes, key=sizes.__getitem__, default=None)
+            where = "" if name is None else f" The largest are in column {name!r}."
+            raise ValueError(TOO_LARGE + where) from None
 
     def _traits(self) -> dict[str, Any]:
         used = {name: kind for name, kind in self.columns_.items() if kind.kind != "drop"}

@@ -1,12 +1,12 @@
 """Deciding each column's kind, from the user's wishes and the first batch."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallymeans._base.columns import Column
+from tallymeans._base.notices import warn
 from tallymeans._base.parameters import refuse
 from tallymeans._base.tables import Table
 from tallymeans._kernels.arguments import Array, Floats, Labels
@@ -95,10 +95,9 @@ def warn_of_dropped(kinds: dict[Hashable, ColumnKind], columns: Any) -> None:
         if kind.kind == "drop" and name not in (columns or {})
     ]
     if dropped:
-        warnings.warn(
+        warn(
             f"MixedNB leaves out {', '.join(dropped)}. Give a kind in `columns` to use one, "
-            "or 'drop' to silence this.",
-            stacklevel=5,
+            "or 'drop' to silence this."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallymeans._base.cells import Category, category_order
+from tallymeans._base.cells import Category, category_order, sorted_in_steps
 from tallymeans._base.columns import Column
 from tallymeans._base.estimator import check_table_size
 from tallymeans._base.matrices import as_rows
@@ -321,7 +321,7 @@ def _counted(cells: tuple[list[Any], Array], weights: Floats | None) -> list[Any
 
 
 def _sorted(categories: Iterable[Category | None]) -> list[Category]:
-    return sorted((c for c in dict.fromkeys(categories) if c is not None), key=category_order)
+    return sorted_in_steps([c for c in dict.fromkeys(categories) if c is not None], category_order)
 
 
 def _spread(counts: Floats, keys: Sequence[Any], union: Sequence[Any]) -> Floats:

@@ -1,4 +1,4 @@
-"""Blocks as float64, for the twins."""
+"""Blocks as float64, for the twins and for the rare steps that have no kernel."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The likelihoods' rules for one value, shared by the twins."""
+"""The likelihoods' rules for one value, for the twins and for explanations."""
 
 import numpy as np
 
