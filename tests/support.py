@@ -1,5 +1,9 @@
 """Inputs and plain oracles that several test modules use."""
 
+import inspect
+import itertools
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,6 +22,26 @@ def column(values, dtype=float):
 def on_python(call):
     with tallymeans.config_context(backend="python"):
         return call()
+
+
+def interrupted(call, n_steps):
+    """Make the call, with Ctrl-C as the library enters its n-th function. Counts those entered."""
+    entered = itertools.count(1)
+
+    def watch(frame, event, _):
+        # Python would swallow an interrupt in a generator that is being closed.
+        is_ours = frame.f_globals.get("__name__", "").startswith("tallymeans.")
+        is_ours &= not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if event == "call" and is_ours and next(entered) == n_steps:
+            raise KeyboardInterrupt
+
+    with tallymeans.config_context(n_threads=1):
+        sys.setprofile(watch)
+        try:
+            call()
+        finally:
+            sys.setprofile(None)
+    return next(entered) - 1
 
 
 def counts(n_rows, n_columns, n_classes, seed=0):

@@ -103,3 +103,9 @@ def test_partial_fit_needs_the_same_classes():
         MultinomialNB().partial_fit(X, Y)
     with pytest.raises(ValueError, match="not the same"):
         MultinomialNB().fit(X, Y).partial_fit(X, Y, classes=[0, 1, 2])
+
+
+def test_merging_signed_and_unsigned_labels_keeps_them_whole():
+    labels = np.array([2**60 + 1], np.uint64), np.array([-1])
+    merged = tallymeans.merge(tallymeans.MultinomialNB().fit([[1]], y) for y in labels)
+    assert merged.classes_.tolist() == [-1, 2**60 + 1]

@@ -84,6 +84,18 @@ def test_screened_presence_keeps_thresholds_and_missing_cells(backend, dtype):
     assert_predicts_the_best(BernoulliNB(binarize=0.1).fit(X, y), X)
 
 
+def test_a_row_with_a_missing_cell_changes_no_bit_of_its_neighbours(backend):
+    random = np.random.default_rng(0)
+    half = random.random((30, 64)) < random.random(64)
+    model = BernoulliNB().fit(np.vstack([half, half[:, ::-1]]), np.arange(60) // 30)
+    X = random.integers(2, size=(4000, 64)).astype(float)
+    X[100::100, 32:] = X[100::100, 31::-1]
+    clean = model.predict_joint_log_proba(X)
+    X[105::1000, 3] = np.nan
+    assert_array_equal(model.predict_joint_log_proba(X)[::2], clean[::2])
+    assert_predicts_the_best(model, X)
+
+
 @pytest.mark.parametrize("column", [0, 20, 52])
 @pytest.mark.parametrize(
     ("kind", "dtype", "value"),

@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
 from support import BAYES, blobs, column, counts
 from test_mixed import KINDS, people
 
@@ -210,3 +211,15 @@ def test_refusals():
         ):
             td.fit(model, chunked(X), y)
         assert not hasattr(model, "n_features_in_")
+
+
+def test_a_lazy_prediction_keeps_the_pipeline_as_it_was():
+    X = np.arange(8.0)[:, None]
+    pipeline = make_pipeline(tallymeans.GaussianNB()).fit(X, X[:, 0] > 3)
+    lazy = tallymeans.dask.predict(pipeline, da.from_array(X, 3))
+    pipeline.fit(X, X[:, 0] < 3)
+    assert (lazy.compute(scheduler="sync") == (X[:, 0] > 3)).all()
+    with pytest.raises(ValueError, match=r"In a partition.*row 1, column 0"):
+        tallymeans.dask.predict(pipeline, da.from_array(np.where(X == 4, np.inf, X), 3)).compute(
+            scheduler="sync"
+        )

@@ -7,10 +7,14 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits
 
 import tallymeans
+import tallymeans.dask
+import tallymeans.plot
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -72,21 +76,35 @@ def test_spam_filter(capsys):
     assert re.search(r"Day 3: .*\nspam .*prize.*\nham .*lunch", capsys.readouterr().out, re.S)
 
 
+def mnist_without_a_network(name, *, version, return_X_y, as_frame):
+    assert (name, version, return_X_y, as_frame) == ("mnist_784", 1, True, False)
+    pixels, digits = load_digits(return_X_y=True)
+    return np.pad(pixels, [(0, 0), (0, 720)]).astype(int), digits.astype(str).astype(object)
+
+
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_manual(page, capsys):
-    """A comment after `print(...)` is what it prints."""
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-    exec(code, {})
-    expected = re.findall(r"^\s*print\(.*\)  # (.*)$", code, re.M)
+def test_manual(page, capsys, monkeypatch):
+    """A comment after `print(...)` is what it prints, and so is a block of text."""
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", mnist_without_a_network)
+    namespace, expected = {}, []
+    for language, block in re.findall(r"```(python|text)\n(.*?)```", page.read_text(), re.S):
+        if language == "python":
+            exec(block, namespace)
+            expected += re.findall(r"^\s*print\(.*\)  # (.*)$", block, re.M)
+        else:
+            expected += block.splitlines()
     assert expected
     assert capsys.readouterr().out.splitlines() == expected
 
 
 def test_the_reference_has_every_signature():
     reference = (ROOT / "docs/api.md").read_text()
-    for name in set(tallymeans.__all__) - {"datasets"}:
-        signature = inspect.signature(getattr(tallymeans, name))
+    public = {name: getattr(tallymeans, name) for name in set(tallymeans.__all__) - {"datasets"}}
+    for module in tallymeans.plot, tallymeans.dask:
+        prefix = module.__name__.removeprefix("tallymeans.")
+        public |= {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
+    for name, function in (public | {"datasets.read_idx": tallymeans.datasets.read_idx}).items():
         bare = [
-            p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()
+            p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
         ]
-        assert f"`{name}{inspect.Signature(bare)}`" in reference
+        assert f"`{name}{inspect.Signature(bare)}`".replace("'", '"') in reference

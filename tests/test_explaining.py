@@ -13,6 +13,7 @@ from sklearn.metrics import calinski_harabasz_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
+    MaxAbsScaler,
     OneHotEncoder,
     PowerTransformer,
     StandardScaler,
@@ -225,3 +226,19 @@ def test_a_progress_bar_in_a_pipeline(capsys, last):
     shown = capsys.readouterr().out
     assert type(last).__name__[:6] in shown
     assert "100%" in shown
+
+
+@pytest.mark.parametrize("kind", [tallymeans.GaussianNB, tallymeans.MixedNB])
+def test_an_explanation_outlives_the_buffer_that_it_was_made_from(kind):
+    X = np.arange(8.0).reshape(4, 2) % 5
+    why = kind(*[{0: "gaussian"}] * (kind is tallymeans.MixedNB)).fit(X, [0, 0, 1, 1]).explain(X)
+    before = why.top(1)
+    X[:] = 9
+    assert before
+    assert why.top(1) == before
+
+
+def test_scaled_words_are_still_described_as_words():
+    steps = tallymeans.WordCounter(), MaxAbsScaler(), tallymeans.KMeans(2, random_state=0)
+    texts = ["moon orbit", "team goal"] * 3
+    assert "moon, orbit" in repr(tallymeans.describe(make_pipeline(*steps).fit(texts), texts))

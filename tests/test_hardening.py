@@ -1,8 +1,9 @@
-"""Each promise for each estimator on generated input, and input that is past the ordinary."""
+"""Files, attributes and sizes past the ordinary, and being a good guest in every call."""
 
+import copy
 import gc
 import multiprocessing
-import re
+import pickle
 import signal
 import struct
 import tracemalloc
@@ -12,95 +13,16 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from numpy.testing import assert_array_equal
+from scipy import sparse
 from specimens import SPECIMENS, Y, fitted, outputs
-from support import BAYES, DTYPES, FORMS, LAYOUTS, counts, on_python
+from support import BAYES, blobs, counts, interrupted
 
 import tallymeans
 from tallymeans import KMeans, MultinomialNB, WordCounter, merge
 from tallymeans.datasets import read_idx
-
-MODELS = [
-    *(getattr(tallymeans, name)() for name in BAYES),
-    tallymeans.MixedNB(),
-    tallymeans.ClusteredNB(n_clusters=1),
-    KMeans(1),
-    tallymeans.MiniBatchKMeans(1, random_state=0),
-]
-
-
-@st.composite
-def problems(draw):
-    shape = draw(st.integers(1, 70)), draw(st.integers(1, 20)), draw(st.integers(1, 6))
-    X, y = counts(*shape, seed=draw(st.integers(0, 999)))
-    return (
-        X,
-        y,
-        np.random.default_rng(len(y)).integers(4, size=len(y)) + np.eye(1, len(y), dtype=int)[0],
-    )
-
-
-@pytest.mark.parametrize("model", MODELS, ids=repr)
-@given(
-    problem=problems(),
-    dtype=st.sampled_from(DTYPES[1:]),
-    layout=st.sampled_from(list(LAYOUTS)),
-    n_threads=st.integers(1, 5),
-)
-@settings(max_examples=25)
-def test_form_threads_and_backend_change_nothing(
-    tiny_blocks, model, problem, dtype, layout, n_threads
-):
-    X, y, weights = problem
-    expected = on_python(lambda: outputs(clone(model).fit(X, y, weights), X))
-    rows = LAYOUTS[layout](X.astype(dtype))
-    with tallymeans.config_context(n_threads=n_threads):
-        found = outputs(clone(model).fit(rows, y, weights), rows)
-    is_rounded = dtype.endswith("f4") and hasattr(model, "transform")
-    assert_allclose(found, expected, atol=1e-5 if is_rounded else 1e-9)
-    assert_array_equal(rows, X)
-
-
-@pytest.mark.parametrize("name", BAYES)
-@given(
-    problem=problems(),
-    cut=st.floats(0, 1),
-    form=st.sampled_from(["csr", "unsorted", "repeated", "list"]),
-)
-@settings(max_examples=25)
-def test_batches_and_repeats_change_nothing(name, problem, cut, form):
-    (X, y, weights), blank = problem, getattr(tallymeans, name)()
-    expected = clone(blank).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    spans = [span for span in np.split(np.arange(len(y)), [int(cut * len(y))]) if len(span)]
-    batches = [(FORMS[form](X[span]), y[span], np.unique(y), weights[span]) for span in spans]
-    stepwise = clone(blank)
-    for batch in batches:
-        stepwise.partial_fit(*batch)
-    for model in (stepwise, merge(clone(blank).partial_fit(*batch) for batch in batches)):
-        found = model.predict_proba(X)[:, np.isin(model.classes_, expected.classes_)]
-        assert_allclose(found, expected.predict_proba(X), atol=1e-9)
-
-
-@pytest.mark.parametrize("model", [*MODELS, MultinomialNB(alpha="auto", calibrate=True)], ids=repr)
-@given(
-    problem=problems(),
-    odd=st.lists(st.floats() | st.sampled_from([-1, 0.5, 1e150, 1e-320]), min_size=2, max_size=2),
-)
-@settings(max_examples=25)
-def test_any_cell_gives_numbers_or_a_clear_error(model, problem, odd):
-    (X, y, _), model = problem, clone(model)
-    trained, asked = X.copy(), X.copy()
-    trained[0, 0], asked[-1, -1] = odd[0] % 1e4 if 1e4 < odd[0] < 2**24 else odd[0], odd[1]
-    try:
-        found = outputs(model.fit(trained, y), asked)
-    except ValueError as error:
-        assert re.search("row|olumn|too large", str(error))  # noqa: PT017
-    else:
-        assert np.isfinite(found).all()
-        assert not hasattr(model, "classes_") or np.allclose(found.sum(axis=1), 1)
 
 
 @given(
@@ -140,8 +62,38 @@ def test_a_replaced_attribute_is_followed_or_refused(name):
                 suppress(ValueError, TypeError, LookupError, AttributeError),
                 warnings.catch_warnings(action="ignore"),
             ):
-                assert len(outputs(model, X)) == len(Y)
+                found = outputs(model, X)
+                assert len(found) == len(Y)
+                assert np.isfinite(found).all()
         setattr(last, attribute, value)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    "method", ["predict", "predict_proba", "predict_joint_log_proba", "explain"]
+)
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [
+        *[(name, "feature_log_prob_") for name in BAYES if name != "GaussianNB"],
+        *[("GaussianNB", "theta_"), ("GaussianNB", "class_prior_")],
+        ("MultinomialNB", "class_log_prior_"),
+    ],
+)
+def test_nan_in_a_replaced_attribute_is_refused(backend, name, attribute, method, form):
+    X, y = counts(30, 4, 3)
+    model = getattr(tallymeans, name)().fit(X := np.minimum(X, 1), y)
+    table = np.array(getattr(model, attribute))
+    table.flat[1] = np.nan
+    setattr(model, attribute, table)
+    with pytest.raises(ValueError, match="contains NaN"):
+        getattr(model, method)(form(X))
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_cannot_be_edited_behind_its_tables(copied):
+    with pytest.raises(ValueError, match="read-only"):
+        copied(tallymeans.BernoulliNB().fit(*counts(9, 2, 2))).feature_log_prob_[0, 0] = -1
 
 
 def test_more_than_two_billion_cells():
@@ -160,17 +112,25 @@ def test_more_than_two_billion_cells():
 
 def test_memory_stays_flat_over_many_fits():
     X, y = counts(12, 3, 2)
-    calls = [lambda m=model: m.fit(X, y).predict(X) for model in MODELS[:5]]
+    rows = sparse.csr_array(X)
+    models = [getattr(tallymeans, name)() for name in BAYES]
+    models += [KMeans(3, random_state=0), tallymeans.MiniBatchKMeans(2, max_iter=1, random_state=0)]
+    calls = [lambda m=model: m.fit(X, y).predict(X) for model in models]
+    calls += [lambda m=model: m.fit(rows, y).predict(rows) for model in models[4:6]]
     calls += [
-        lambda: KMeans(2, init=X[:2]).fit(X),
         lambda: WordCounter().fit_transform(["ab cd"]),
-    ] * 2
-    calls += [lambda: tallymeans.MixedNB({0: "text", 1: "categorical", 2: "drop"}).fit(X, y)]
+        lambda: tallymeans.MixedNB({0: "text", 1: "categorical", 2: "drop"}).fit(X, y),
+    ]
+    # These take many times as long, so they come round less often.
+    calls = calls * 10 + [
+        lambda: tallymeans.ClusteredNB(random_state=0).fit(np.tile(X, (4, 1)), np.tile(y, 4)),
+        lambda: MultinomialNB(alpha="auto", calibrate=True).fit(X, y),
+    ]
     tracemalloc.start()
     try:
         sizes = []
         for _ in range(2):
-            for call in calls * 500:
+            for call in calls * 45:
                 call()
             gc.collect()
             sizes.append(tracemalloc.get_traced_memory()[0])
@@ -193,6 +153,81 @@ def test_every_estimator_works_after_a_fork_and_on_many_threads(tiny_blocks):
         with ThreadPoolExecutor(6) as threads:
             for result in [found, *threads.map(outputs, [model] * 12, [X] * 12)]:
                 assert_array_equal(result, wanted)
+
+
+def _later_calls(folder):
+    """The calls beyond fit and predict, each giving something that can be compared."""
+    X, y = counts(300, 5, 3)
+    bayes, clusters = MultinomialNB().fit(X, y), KMeans(3, random_state=0).fit(X)
+    tallymeans.save(bayes, saved := folder / "saved.npz")
+    (digits := folder / "digits").write_bytes(struct.pack(">HBBI", 0, 8, 1, 3) + b"abc")
+    same_rows, three_blobs = np.ones((60, 2)), blobs(90, 3, 1) + np.tile(20 * np.eye(3), (30, 1))
+
+    def save_and_load():
+        tallymeans.save(bayes, saved)
+        return tallymeans.load(saved).predict_proba(X)
+
+    return [
+        lambda: bayes.explain(X).evidence,
+        lambda: repr(bayes.top_features(2)),
+        lambda: repr(clusters.describe(X)),
+        lambda: clusters.nearest(X, 2)[1],
+        lambda: tallymeans.choose_k(three_blobs, [2, 3, 4], KMeans(random_state=0)).inertia,
+        lambda: tallymeans.kmeans_plusplus(X, 5, random_state=0)[1],
+        lambda: merge([bayes, bayes]).feature_log_prob_,
+        lambda: tallymeans.ClusteredNB(random_state=0).fit(same_rows, y[:60] > 9).part_classes_,
+        lambda: WordCounter().fit_transform(["ab cd", "cd"]).toarray(),
+        lambda: read_idx(digits),
+        save_and_load,
+    ]
+
+
+def _make_later_calls(folder):
+    return [call() for call in _later_calls(folder)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_every_other_call_works_after_a_fork_and_on_many_threads(tiny_blocks, tmp_path):
+    expected, filters = _make_later_calls(tmp_path), list(warnings.filters)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found = pool.apply_async(_make_later_calls, [tmp_path]).get(120)
+    calls = [call for call in _later_calls(tmp_path) for _ in range(8)]
+    with ThreadPoolExecutor(6) as threads:
+        results = list(threads.map(lambda call: call(), calls))
+    for number, wanted in enumerate(expected):
+        for result in found[number], *results[8 * number : 8 * number + 8]:
+            assert_array_equal(result, wanted)
+    assert warnings.filters == filters
+
+
+def test_every_other_call_lets_ctrl_c_through_and_leaves_nothing_behind(tmp_path):
+    for call in _later_calls(tmp_path):
+        expected, n_steps = call(), interrupted(call, 0)
+        for step in np.linspace(1, n_steps, 8, dtype=int):
+            with pytest.raises(KeyboardInterrupt):
+                interrupted(call, step)
+        assert_array_equal(call(), expected)
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["digits", "saved.npz"]
+
+
+@pytest.mark.parametrize("name", [name for name in SPECIMENS if "-" not in name])
+def test_a_failure_in_the_closing_callback_changes_nothing(name):
+    class Failing:
+        def setup(self, estimator, context): ...
+
+        def teardown(self, estimator, context): ...
+
+        def on_fit_task_begin(self, estimator, context): ...
+
+        def on_fit_task_end(self, estimator, context):
+            if context.parent is None:
+                raise KeyboardInterrupt
+
+    model, X = fitted(name)
+    expected = outputs(model, X)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_callbacks(Failing()).fit(X[:20], Y[1:21])
+    assert_array_equal(outputs(model, X), expected)
 
 
 def test_ctrl_c_stops_a_stream_of_texts_and_changes_nothing(ctrl_c):

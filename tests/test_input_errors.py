@@ -162,3 +162,50 @@ def test_malformed_csr(backend, model, part, position, value):
     getattr(matrix, part)[position] = value
     with pytest.raises(ValueError, match="malformed CSR"):
         model.fit(matrix, Y)
+
+
+@pytest.mark.parametrize("form", [list, lambda rows: np.array(rows, object)])
+@pytest.mark.parametrize("cell", ["x", 10**400, {}], ids=["text", "huge", "dict"])
+def test_an_object_that_is_no_number_is_named(form, cell):
+    with pytest.raises(ValueError, match="row 1, column 2"):
+        tallymeans.GaussianNB().fit(form([[1, 2, 3], [4, None, cell]]), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tallymeans.GaussianNB().fit([[1], [2]], [0, 1], [1, 10**400]), "sample_weight"),
+        (lambda: tallymeans.MultinomialNB(alpha=10**400).fit([[1]], [0]), "'alpha'"),
+        (lambda: tallymeans.load("unread", max_bytes=None), "'max_bytes'"),
+        (lambda: tallymeans.datasets.read_idx("unread", max_bytes=None), "'max_bytes'"),
+        (lambda: tallymeans.GaussianNB().fit([[1], [2]], [0, 1]).explain([[1]]).top(0, -1), "'n'"),
+        (
+            lambda: tallymeans.MixedNB({0: ["[0001-01-01T00:00+05:00, inf)"]}).fit([[1]], [0]),
+            "for an interval",
+        ),
+        (
+            lambda: tallymeans.MixedNB({0: "gaussian", 1: "gaussian"}).fit(
+                [[1, 1e300], [2, -1e300]], [0, 0]
+            ),
+            "too large.*column 1",
+        ),
+    ],
+)
+def test_odd_arguments_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tallymeans.MultinomialNB(alpha=0, force_alpha=False).fit([[1]], [0]),
+        lambda: tallymeans.MultinomialNB(alpha=0, force_alpha=False).partial_fit([[1]], [0], [0]),
+        lambda: tallymeans.WordCounter(vocabulary=["Up"]).transform(["up"]),
+        lambda: tallymeans.KMeans(2).fit_predict([[1], [1]]),
+    ],
+)
+def test_a_warning_points_at_the_callers_line(call):
+    with pytest.warns(UserWarning, match="small|capitals|distinct") as caught:
+        call()
+    assert caught[0].filename == __file__

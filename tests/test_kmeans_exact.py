@@ -19,6 +19,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels import python
 from tallymeans._kernels.arguments import CentreStyle, Dense, SearchPlan, Sketch
+from tallymeans._kernels.trials import add_trial_errors
 from tallymeans.cluster import dense, plan, seeding
 from tallymeans.cluster.geometry import partition_for
 from tallymeans.cluster.partition import Points
@@ -385,7 +386,7 @@ def test_a_sketch_hides_no_nearer_centre(compiled, problem, n_trials):
     # Each row's closest centre so far is a hair farther than one of those tried.
     closest = squares[np.arange(len(X)), np.arange(len(X)) % len(tried)] * (1 + 1e-7)
     expected_closest, expected = closest.copy(), np.zeros((-(-len(X) // 64), n_trials))
-    python.seed.add_trial_errors(squares, weights, expected_closest, expected)
+    add_trial_errors(squares, weights, expected_closest, expected)
     found = SketchedRows(DenseRows(X)).trial_errors(tried, weights, closest)
     assert_allclose(closest, expected_closest, rtol=1e-12)
     assert_allclose(found, expected, rtol=1e-12)

@@ -1,6 +1,7 @@
 """Imports point down the layers."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,13 @@ def test_imports_point_down(layer):
                 imported += [[*node.module.split("."), alias.name] for alias in node.names]
     needed = [name[1] if name[0] == "tallymeans" else OUTSIDE.get(name[0]) for name in imported]
     assert max(map(height, filter(None, needed))) == height(layer)
+
+
+def test_only_the_choice_of_backend_imports_the_twins():
+    users = {
+        file.relative_to(SOURCE).as_posix()
+        for file in SOURCE.rglob("*.py")
+        if "_kernels" not in file.parts
+        and re.search(r"_kernels(\.| import )python", file.read_text())
+    }
+    assert users == {"_engine/backends.py", "_engine/config.py"}

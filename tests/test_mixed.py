@@ -367,3 +367,10 @@ def test_dates_and_measurements_left_as_text():
     typed = X[["when", "size"]]
     as_text = pd.read_csv(io.StringIO(typed.to_csv(index=False)), dtype=str)
     assert MixedNB().fit(as_text, Y).columns_ == MixedNB().fit(typed, Y).columns_
+
+
+def test_many_categories_sort_as_few_do(monkeypatch):
+    X, y = [[cell] for cell in ["b", 3, "a", 0.5, "c", 1, "d"]], [0, 1, 0, 1, 0, 1, 0]
+    monkeypatch.setattr("tallymeans._base.cells._SORTED_AT_A_TIME", 2)
+    table = MixedNB({0: "categorical"}).fit(X, y).tables()[0][0]
+    assert list(table) == [0.5, 1, 3, "a", "b", "c", "d"]

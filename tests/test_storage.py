@@ -11,6 +11,7 @@ import warnings
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from specimens import COUNTS, FOLDER, SPECIMENS, after_more_learning, fitted, outputs
 
+import tallymeans
 from tallymeans import KMeans, MultinomialNB, load, save
 from tallymeans.storage import archive
 
@@ -205,3 +207,11 @@ def test_a_model_and_rows_that_arrive_unaligned(name):
     arrived = pickle.loads(sent, buffers=shifted)
     assert_allclose(outputs(*arrived), outputs(model, X), rtol=1e-12)
     assert_allclose(after_more_learning(*arrived), after_more_learning(model, X), rtol=1e-12)
+
+
+def test_bins_given_as_pandas_intervals_are_saved(tmp_path):
+    X = pd.DataFrame({"a": [0.5, 1.5, 1.7]})
+    model = tallymeans.MixedNB({"a": pd.interval_range(0, 2)}).fit(X, [0, 1, 1])
+    tallymeans.save(model, tmp_path / "model")
+    loaded = tallymeans.load(tmp_path / "model").fit(X, [0, 1, 1])
+    assert (loaded.predict_proba(X) == model.predict_proba(X)).all()

@@ -140,11 +140,17 @@ def test_counts_follow_an_edited_or_replaced_vocabulary(backend):
     counter.vocabulary_["cc"] = 2
     for model in counter, pickle.loads(pickle.dumps(counter)):
         assert model.transform(["cc cc aa"]).toarray().tolist() == [[1, 0, 2]]
+    counter = WordCounter().fit(["bb aa"])
+    counter.vocabulary_["cc"] = counter.vocabulary_.pop("aa")
+    for model in counter, pickle.loads(pickle.dumps(counter)):
+        assert model.transform(["cc cc aa"]).toarray().tolist() == [[2, 0]]
+    assert type(pickle.loads(pickle.dumps(counter.vocabulary_))) is dict
     counter.vocabulary_ = {"cc": 1, "dd": 0}
     assert counter.transform(["cc cc aa"]).toarray().tolist() == [[0, 2]]
     assert counter.partial_fit(["aa cc"]).vocabulary_ == {"dd": 0, "cc": 1, "aa": 2}
     assert counter.fit(["ee"]).vocabulary_ == {"ee": 0}
-    assert not hasattr(WordCounter(), "vocabulary_")
+    del counter.vocabulary_
+    assert not hasattr(counter, "vocabulary_")
 
 
 def test_a_vocabulary_learned_on_one_backend_counts_on_another(compiled):
