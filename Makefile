@@ -11,7 +11,8 @@ FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 AS_AVX2 := TALLYMEANS_BACKEND=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" \
 	OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 FAISS_OPT_LEVEL=avx2 FAISS_SIMD_LEVEL=AVX2
 
-.PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist check-install clean
+.PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist \
+	check-install check-wheel clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
@@ -57,6 +58,9 @@ dist: $(VENV)/dev
 
 check-install: $(VENV)/dev
 	bash .ci/check-install
+
+check-wheel:
+	PYTHON="$(PYTHON)" bash .ci/check-wheel
 
 clean:
 	rm -rf $(VENV) .asv build dist

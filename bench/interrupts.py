@@ -5,6 +5,7 @@ A timer signals every 5 ms, and the longest gap between two runs of its handler 
 """
 
 import signal
+import sys
 import tempfile
 import time
 import warnings
@@ -44,6 +45,13 @@ def calls(folder):
     yield "choose_k", partial(tm.choose_k, X[:200_000], range(8, 12))
     tall = workloads.blobs(10**7, 2, 8, 1.0)[0]
     yield "KMeans, 10,000,000 x 2", partial(tm.KMeans(8).fit, tall)
+    sides = tall[: 4 * 10**6, 0] > 0
+    yield (
+        "ClusteredNB, 4,000,000 x 2",
+        partial(tm.ClusteredNB(tm.GaussianNB()).fit, tall[: len(sides)], sides),
+    )
+    ids = np.random.default_rng(0).integers(400_000, size=(10**6, 1))
+    yield "MixedNB, 400,000 categories", partial(tm.MixedNB({0: "categorical"}).fit, ids, y)
     images, digits = workloads.mnist()
     yield "ClusteredNB, MNIST", lambda: tm.ClusteredNB(None, 64).fit(images, digits).predict(images)
     yield "explain, MNIST", partial(tm.MultinomialNB().fit(images, digits).explain, images[:20_000])
@@ -54,18 +62,21 @@ def calls(folder):
     yield "KMeans, 20 Newsgroups, k=100", partial(tm.KMeans(100).fit, workloads.news_tfidf())
     table, income = workloads.census()
     yield "MixedNB, Adult", lambda: tm.MixedNB().fit(table, income).predict(table)
-    texts, pairs = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 2))
-    yield "WordCounter, word pairs", partial(pairs.fit_transform, texts)
-    yield "partial_fit, the same", partial(pairs.partial_fit, texts[:100])
-    yield "save, the same", partial(tm.save, pairs, folder / "model.npz")
+    texts, counter = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 3))
+    yield "WordCounter, up to three words", partial(counter.fit_transform, texts)
+    yield "partial_fit, the same", partial(counter.partial_fit, texts[:100])
+    yield "save, the same", partial(tm.save, counter, folder / "model.npz")
     yield "load, the same", partial(tm.load, folder / "model.npz")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(f"{'':<40}{'call ms':>10}{'wait ms':>10}")
+    n_missed = 0
     with tempfile.TemporaryDirectory() as folder:
         for work, call in calls(Path(folder)):
             whole, wait = longest_wait(call)
+            n_missed += wait > PROMISED
             verdict = "ok" if wait <= PROMISED else "MISSED"
             print(f"{work:<40}{whole * 1e3:>10.0f}{wait * 1e3:>10.0f}  {verdict}", flush=True)
+    sys.exit(int(n_missed))
