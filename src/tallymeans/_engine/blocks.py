@@ -15,7 +15,7 @@ from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Block, Floats, Labe
 Result = TypeVar("Result")
 Tables = TypeVar("Tables")
 
-_SHORTEST_TASK = 50_000  # a shorter one does not repay handing it to a thread
+_SHORTEST_TASK = 80_000  # a shorter one does not repay handing it to a thread
 _LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
 _MOST_TASKS = 32
 _TWIN_SLOWDOWN = 60

@@ -6,6 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy
+from simd cimport prefetch_near
 
 cdef extern from * nogil:
     """
@@ -98,6 +99,10 @@ cdef inline Slot *slot_for(const Words *words, Word word, uint64_t key) noexcept
         elif slot.key == 0:
             return slot
         place = (place + 1) & (words.n_slots - 1)
+
+
+cdef inline void ask_for_slot(const Words *words, Word word) noexcept nogil:
+    prefetch_near(words.slots + home_of(words, key_of(words, word)))
 
 
 cdef inline int32_t find_word(const Words *words, Word word) noexcept nogil:

@@ -9,6 +9,7 @@ from lexicon cimport (
     Word,
     Words,
     add_word,
+    ask_for_slot,
     close_words,
     find_word,
     heed_ctrl_c,
@@ -18,7 +19,7 @@ from lexicon cimport (
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
-from simd cimport INSTRUCTION_SET
+from simd cimport INSTRUCTION_SET, prefetch_near
 from tokens cimport LETTER, Counter, close_counter, count_text
 from word_order cimport Entry, sort_words
 
@@ -32,6 +33,9 @@ cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
 
 cdef uint64_t salt = int.from_bytes(os.urandom(8))
+
+cdef enum:
+    LEAD = 12  # how many words ahead a large table's slots are asked for
 
 ctypedef struct Text:
     const void *characters
@@ -70,6 +74,7 @@ cdef class Lexicon:
         with nogil:
             for i in range(other.held.count):
                 heed_ctrl_c(i)
+                ask_for_slot(&self.held, word_at(&other.held, min(i + LEAD, other.held.count - 1)))
                 word = word_at(&other.held, i)
                 numbers[i] = add_word(&self.held, word) if add else find_word(&self.held, word)
         return result
@@ -92,6 +97,10 @@ cdef class Lexicon:
         with nogil:
             for i in range(n):
                 heed_ctrl_c(i)
+                # A word's place, its text and its slot are each a miss, asked for in turn.
+                prefetch_near(self.held.starts.data + 8 * chosen[min(i + 3 * LEAD, n - 1)])
+                prefetch_near(word_at(&self.held, chosen[min(i + 2 * LEAD, n - 1)]).text)
+                ask_for_slot(&selection.held, word_at(&self.held, chosen[min(i + LEAD, n - 1)]))
                 add_word(&selection.held, word_at(&self.held, chosen[i]))
         return selection
 
