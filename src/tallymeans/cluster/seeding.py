@@ -1,6 +1,7 @@
 """Choosing the starting centres."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from tallymeans._base.parameters import check_whole
 from tallymeans._base.values import Blaming, require
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import DenseRows, Rows, cut
+from tallymeans._engine.rows import DenseRows, Rows, SparseRows, cut
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
-from tallymeans._kernels.trials import best_trial, first_past
+from tallymeans._kernels.trials import best_trial, first_past, run_rounds
 from tallymeans.cluster.codebook import Codebook
 from tallymeans.cluster.geometry import RULES, blank_codebook
 from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching
@@ -92,14 +93,15 @@ def plusplus_rows(
     errors = closest if weights is None else closest * weights
     errors = np.add.reduceat(errors, np.arange(0, rows.n_rows, CHUNK_ROWS))
     require(errors.sum() < math.inf)
-    if isinstance(rows, DenseRows) and rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND:
-        n_chosen = _choose_in_kernel(rows, weights, closest, chosen, n_trials, random)
+    is_short = rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND
+    if is_short and isinstance(rows, DenseRows | SparseRows):
+        n_chosen = _choose_in_one_block(rows, weights, closest, chosen, n_trials, random)
     else:
         n_chosen = _choose_in_passes(rows, weights, closest, errors, chosen, n_trials, random)
     return chosen if n_chosen == k else np.resize(chosen[:n_chosen], k)
 
 
-def _choose_in_kernel(
+def _choose_in_one_block(
     rows: Rows,
     weights: Floats | None,
     closest: Floats,
@@ -107,11 +109,21 @@ def _choose_in_kernel(
     n_trials: int,
     random: RandomState,
 ) -> int:
+    """Few rows' distances to all the trials can be kept, and the winner's applied at once."""
     block: Any = rows.block(slice(None))
+    if isinstance(rows, DenseRows):
+        choose = partial(kernels.draw.choose_centres, block)
+    else:
+        trials = blank_codebook(rows, n_trials)
+
+        def measure(candidates: Positions, squares: Floats) -> None:
+            trials.move_to_rows(rows, candidates)
+            trials.measure_all(block, squares, False)
+
+        choose = partial(run_rounds, measure)
     for span in cut(range(1, len(chosen)), _ROUNDS_AT_A_TIME):
         shares = random.random_sample((span.stop - span.start, n_trials))
-        n_done = kernels.draw.choose_centres(block, weights, closest, shares, chosen[span])
-        if n_done < len(shares):
+        if (n_done := choose(weights, closest, shares, chosen[span])) < len(shares):
             return span.start + n_done
     return len(chosen)
 

@@ -77,8 +77,8 @@ class Stream:
     def _move_useless(self, batch: Points, labels: Labels) -> None:
         """Use light centres to split the worst clusters, where that promises more than it costs."""
         weights, errors, _ = self.memory
-        light = np.flatnonzero(weights < _AUTO_LIGHT * weights.mean())
-        if len(light) == 0:
+        is_light = weights < _AUTO_LIGHT * weights.sum() / len(weights)
+        if len(light := is_light.nonzero()[0]) == 0:
             return
         counted = np.arange(len(labels)) if batch.weights is None else np.flatnonzero(batch.weights)
         squares = self.codebook.nearest(self.codebook.as_rows(light), 2)[1][:, 1]
@@ -86,7 +86,7 @@ class Stream:
         row_weight = 1.0 if batch.weights is None else batch.weights[counted].mean()
         losses = (weights[light] + row_weight) * squares
         present, first = np.unique(labels[counted], return_index=True)
-        gains = np.where(np.isin(present, light), 0, errors[present]) * split_share(batch)
+        gains = np.where(is_light[present], 0, errors[present]) * split_share(batch)
         cheapest = np.argsort(np.float32(losses / gains.max()), kind="stable")[: len(present)]
         worst = np.argsort(np.float32(-gains / gains.max()), kind="stable")[: len(cheapest)]
         pays = gains[worst] > losses[cheapest]

@@ -5,7 +5,7 @@ import numpy as np
 from tallymeans._kernels.arguments import Dense, Floats, Labels, Positions
 from tallymeans._kernels.python.distance import to_all
 from tallymeans._kernels.reading import dense_values
-from tallymeans._kernels.trials import best_trial, first_past
+from tallymeans._kernels.trials import run_rounds
 
 BACKEND = "python"
 
@@ -13,22 +13,13 @@ BACKEND = "python"
 def choose_centres(
     source: Dense, weights: Floats | None, closest: Floats, shares: Floats, chosen: Positions
 ) -> int:
-    """Run a round of greedy k-means++ for each row of `shares`, lowering `closest` as it goes.
+    """`run_rounds`, on dense rows."""
+    values = dense_values(source)
 
-    Returns the number of rounds, which end early if no error is left.
-    """
-    values, squares = dense_values(source), np.empty((len(closest), shares.shape[1]))
-    weights = np.ones(len(closest)) if weights is None else weights
-    for number, round_shares in enumerate(shares):
-        running = np.cumsum(closest * weights)
-        if running[-1] == 0:
-            return number
-        candidates = first_past(running, round_shares * running[-1])
+    def measure(candidates: Positions, squares: Floats) -> None:
         to_all(source, values[candidates].T, False, squares)
-        np.minimum(squares, closest[:, None], out=squares)
-        winner = best_trial((squares * weights[:, None]).sum(axis=0))
-        chosen[number], closest[:] = candidates[winner], squares[:, winner]
-    return len(shares)
+
+    return run_rounds(measure, weights, closest, shares, chosen)
 
 
 def draw_members(
