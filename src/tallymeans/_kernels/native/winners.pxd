@@ -89,4 +89,6 @@ cdef inline void clear_winners(
 
 
 cdef inline const double *row_of(const double *table, Py_ssize_t start) noexcept nogil:
-    return NULL if table == NULL else table + start
+    if table == NULL:
+        return NULL
+    return table + start
