@@ -17,6 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.callback import FitCallback
 from specimens import SPECIMENS, Y, fitted, outputs
 from support import BAYES, blobs, counts, interrupted
 
@@ -212,7 +213,7 @@ def test_every_other_call_lets_ctrl_c_through_and_leaves_nothing_behind(tmp_path
 
 @pytest.mark.parametrize("name", [name for name in SPECIMENS if "-" not in name])
 def test_a_failure_in_the_closing_callback_changes_nothing(name):
-    class Failing:
+    class Failing(FitCallback):
         def setup(self, estimator, context): ...
 
         def teardown(self, estimator, context): ...
