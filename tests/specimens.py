@@ -1,10 +1,11 @@
-"""A small fitted model of every type that can be saved, with rows to try it on.
+"""A small fitted model of every type that can be stored, with rows to try it on.
 
-Run as a script, it writes each to the folder of the current format version, beside its outputs.
-Files that are there already stay as they are: every later release must open them.
+Run as a script, it saves and pickles each into the folder of the current format version, beside its
+answers. Files that are there already stay as they are: every later release must open them.
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,18 @@ TABLE = GAPPY.assign(
 )
 KINDS = {"c0": "gaussian", "c1": ["[0, 1)", "[1, inf)"], "c2": "bernoulli", "c3": "multinomial"}
 KINDS |= {"text": "text", "day": "binned"}
+EVERY_KIND = TABLE.assign(
+    id=[f"row {row}" for row in ROWS],
+    unused=ROWS,
+    member=ROWS % 4 == 0,
+    joined=pd.to_datetime(ROWS % 3 * 9 + ROWS**2 % 17, unit="D"),
+    wait=pd.to_timedelta(ROWS % 3 * 5 + ROWS % 7, unit="m"),
+    size=pd.Categorical(np.array(["S", "M", "L"])[ROWS // 2 % 3]),
+    note=[f"note{row % 6} seen" for row in ROWS],
+)
+MORE_KINDS = {"id": "drop", "unused": "drop", "joined": "gaussian", "note": "text"}
+# Longer rows repeat themselves, so calibration has a use for their length.
+REPEATS = COUNTS.mul(1 + ROWS // 3 % 4 * 5, axis=0)
 FIGURES = {
     "c0": {0: {"[0, 2)": 0.9, "[2, 4)": 0.1}, 1: {"[0, 2)": 0.3, "[2, 4)": 0.6, "[5, 6]": 0.1}}
 }
@@ -43,6 +56,16 @@ SPECIMENS = {
     "KMeans": (tm.KMeans(3, keep_history=True, random_state=0), COUNTS.astype("f4")),
     "MiniBatchKMeans": (tm.MiniBatchKMeans(3, metric="cosine", random_state=0), COUNTS),
     "MixedNB": (tm.MixedNB(KINDS, alpha="auto"), TABLE),
+    "MixedNB-every-kind": (tm.MixedNB(KINDS | MORE_KINDS, calibrate=True), EVERY_KIND),
+    "MixedNB-array": (tm.MixedNB({0: "bernoulli"}), GAPPY.to_numpy()),
+    "MiniBatchKMeans-float32": (tm.MiniBatchKMeans(3, random_state=0), COUNTS.astype("f4") / 7),
+    "MultinomialNB-lengths": (tm.MultinomialNB(calibrate=True), REPEATS),
+    "ClusteredNB-calibrated": (
+        tm.ClusteredNB(tm.BernoulliNB(calibrate=True), 2, random_state=0),
+        COUNTS,
+    ),
+    "WordCounter-edited": (tm.WordCounter(), TEXTS),
+    "WordCounter-given": (tm.WordCounter(vocabulary=["word2", "送", "word0"], binary=True), TEXTS),
     "MixedNB-given": (None, COUNTS),
     "MultinomialNB": (tm.MultinomialNB(alpha="auto", calibrate=True), COUNTS),
     "WordCounter": (tm.WordCounter(symbols=True, stop_words={"word1"}, ngram_range=(1, 2)), TEXTS),
@@ -63,7 +86,10 @@ def fitted(name):
     model, X = SPECIMENS[name]
     if model is None:
         return tm.MixedNB.from_probabilities({0: 0.4, 1: 0.6}, FIGURES), X
-    return clone(model).fit(X, Y), X
+    model = clone(model).fit(X, Y)
+    if name == "WordCounter-edited":
+        model.vocabulary_["added"] = model.vocabulary_.pop("word1")
+    return model, X
 
 
 def outputs(model, X):
@@ -77,6 +103,16 @@ def after_more_learning(model, X):
     return outputs(model.partial_fit(X[10:40], Y[11:41]), X)
 
 
+def answers(model, X):
+    """All that a stored model must go on saying. It learns more on the way."""
+    found = {"outputs": outputs(model, X).tolist()}
+    if hasattr(model, "predict"):
+        found["labels"] = model.predict(X).tolist()
+    if hasattr(model, "explain"):
+        found["log odds"] = model.explain(X).log_odds.tolist()
+    return found | {"after more learning": after_more_learning(model, X).tolist()}
+
+
 if __name__ == "__main__":
     (folder := FOLDER / f"version{FORMAT_VERSION}").mkdir(exist_ok=True)
     for name in SPECIMENS:
@@ -85,3 +121,10 @@ if __name__ == "__main__":
             tm.save(model, path)
             expected = [call(model, X)[:4].tolist() for call in (outputs, after_more_learning)]
             path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+        # A pickled pipeline is scikit-learn's to keep.
+        if not ((path := folder / f"{name}.pickle").exists() or name.startswith("Pipeline")):
+            model, X = fitted(name)
+            # A model that has been used may hold more than a new one.
+            outputs(model, X)
+            path.write_bytes(pickle.dumps(model))
+            path.with_suffix(".pickle.json").write_text(json.dumps(answers(model, X)) + "\n")
