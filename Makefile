@@ -12,7 +12,7 @@ AS_AVX2 := TALLYMEANS_BACKEND=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL A
 	OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 FAISS_OPT_LEVEL=avx2 FAISS_SIMD_LEVEL=AVX2
 
 .PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist \
-	check-install check-wheel clean
+	check-install check-wheel check-versions growth clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
@@ -49,6 +49,9 @@ sweep: $(VENV)/dev
 interrupts: $(VENV)/dev
 	"$(BIN)/python" bench/interrupts.py
 
+growth: $(VENV)/dev
+	$(FAIR) "$(BIN)/python" bench/growth.py
+
 bench: $(VENV)/dev
 	"$(BIN)/asv" machine --yes
 	$(FAIR) "$(BIN)/asv" run $(ASV_FLAGS)
@@ -61,6 +64,9 @@ check-install: $(VENV)/dev
 
 check-wheel:
 	PYTHON="$(PYTHON)" bash .ci/check-wheel
+
+check-versions: $(VENV)/dev
+	bash .ci/check-versions $(ENDS)
 
 clean:
 	rm -rf $(VENV) .asv build dist

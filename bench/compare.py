@@ -7,7 +7,6 @@ The limit is what the plain method would take at this machine's bandwidth or pea
 
 import statistics
 import sys
-import time
 from functools import partial
 
 import limits
@@ -22,6 +21,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
+from timing import best_time, verdict
 
 import tallymeans
 from tallymeans.bayes.tuning import ALPHA_GRID
@@ -31,21 +31,6 @@ SEEDS = range(5)
 MB = 10**6
 #: To score a cell for a class, where it is not a multiplication and an addition.
 OPERATIONS = {"GaussianNB": 4, "CategoricalNB": 1}
-
-
-def best_time(call, seconds=1.0):
-    """The least time of at least two calls, and the last result."""
-    time.sleep(0.3)  # lets the last library's spinning threads park
-    times = []
-    while len(times) < 2 or sum(times) < seconds:
-        started = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - started)
-    return min(times), result
-
-
-def verdict(holds):
-    return "ok" if holds else "MISSED"
 
 
 def report(work, theirs, ours, limit, floor, note=""):

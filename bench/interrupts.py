@@ -60,6 +60,15 @@ def calls(folder):
         tuned = kind(alpha="auto", calibrate=True)
         yield f"{kind.__name__}, tuned, 20 Newsgroups", partial(tuned.fit, counts, topics)
     yield "KMeans, 20 Newsgroups, k=100", partial(tm.KMeans(100).fit, workloads.news_tfidf())
+    wide, wide_labels = workloads.generated_counts(20_000, 2**20, 50)
+    for clusters in tm.KMeans(50, random_state=0), tm.MiniBatchKMeans(50, metric="cosine"):
+        name = type(clusters).__name__
+        yield f"{name}, 2^20 CSR columns", lambda m=clusters: m.fit(wide).predict(wide)
+    yield "describe, the same", partial(clusters.describe, wide)
+    for bayes in tm.GaussianNB(), tm.BernoulliNB():
+        name = type(bayes).__name__
+        yield f"{name}, the same", lambda m=bayes: m.fit(wide, wide_labels).predict(wide)
+    yield "widen, the same", partial(bayes.widen, 2**20 + 1)
     table, income = workloads.census()
     yield "MixedNB, Adult", lambda: tm.MixedNB().fit(table, income).predict(table)
     texts, counter = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 3))

@@ -15,7 +15,8 @@ from pathlib import Path
 import limits
 import numpy as np
 from benchmarks import workloads
-from compare import best_time, heading, inertia, report
+from compare import heading, inertia, report
+from timing import best_time
 
 import tallymeans
 

@@ -2,7 +2,10 @@
 
 import inspect
 import itertools
+import os
+import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -22,6 +25,22 @@ def column(values, dtype=float):
 def on_python(call):
     with tallymeans.config_context(backend="python"):
         return call()
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=300
+    )
+
+
+def memory_growth(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def interrupted(call, n_steps):

@@ -2,24 +2,16 @@
 
 import importlib
 import inspect
-import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import sparse
-from support import BAYES, counts
+from support import BAYES, counts, run_python
 
 import tallymeans
 from tallymeans._engine.backends import load_backends
 from tallymeans._kernels import python
-
-
-def run_python(code, **environment):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
 def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_blocks):

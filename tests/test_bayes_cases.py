@@ -169,3 +169,22 @@ def test_huge_tables_are_refused(form):
         CategoricalNB().fit(form(np.full((1000, 1), 1e6)), np.arange(1000))
     with pytest.raises(ValueError, match="1,000 classes by 1,000,000 columns"):
         MultinomialNB().fit(sparse.csr_array((1000, 10**6)), np.arange(1000))
+
+
+@pytest.mark.parametrize("var_smoothing", ["auto", 1e-9])
+def test_gaussian_values_too_small_to_square(form, var_smoothing):
+    X, y, model = column([1, 2, 11, 12]), [0, 0, 1, 1], GaussianNB(var_smoothing=var_smoothing)
+    with pytest.raises(ValueError, match=r"too small.*Column 1"):
+        model.fit(form(np.c_[np.ones(4), X] * 1e-165), y)
+    with pytest.raises(ValueError, match=r"too small.*Column 0"):
+        tallymeans.MixedNB({0: "gaussian"}, var_smoothing=var_smoothing).fit(X * 1e-165, y)
+    assert model.fit(form(X * 1e-150), y).score(form(X * 1e-150), y) == 1
+
+
+@pytest.mark.parametrize(("heavy", "light"), [(1e12, 1e-4), (1e3 / 3, 1e-9), (1e100, 1e-100)])
+def test_a_light_row_counts_in_the_cells_that_csr_does_not_store(heavy, light):
+    X, y, weights = column([5, 5, 0, 1, 2]), [0, 0, 0, 1, 1], [heavy, heavy / 7, light, 1, 1]
+    dense, thin = (GaussianNB(var_smoothing=0).fit(r, y, weights) for r in (X, sparse.csr_array(X)))
+    assert_allclose(thin.var_, dense.var_, rtol=1e-9)
+    counts = CategoricalNB().fit(sparse.csr_array(X), y, weights).category_count_[0]
+    assert_allclose(counts[:, 0], [light, 0], rtol=1e-12)

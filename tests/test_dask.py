@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -13,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.callback import FitCallback
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from support import BAYES, blobs, column, counts
 from test_mixed import KINDS, people
@@ -223,3 +226,59 @@ def test_a_lazy_prediction_keeps_the_pipeline_as_it_was():
         tallymeans.dask.predict(pipeline, da.from_array(np.where(X == 4, np.inf, X), 3)).compute(
             scheduler="sync"
         )
+
+
+@pytest.fixture
+def shuffled():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    return train_test_split(X, y, random_state=0)[::2]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda values: values,
+        pd.Series.to_numpy,
+        pd.Series.tolist,
+        lambda values: values.reset_index(drop=True),
+        lambda values: dd.from_pandas(values, 3, sort=False),
+        lambda values: dd.from_pandas(values, 2, sort=False),
+    ],
+)
+def test_rows_are_never_paired_with_other_rows_labels(shuffled, form):
+    X, y = shuffled
+    lazy = dd.from_pandas(X, 3)
+    with pytest.raises(ValueError, match=r"y (has no index|differ)|Partition . has"):
+        td.fit(tallymeans.GaussianNB(), lazy, form(y))
+    with pytest.raises(ValueError, match="sample_weight"):
+        td.fit(KMeans(3), lazy, sample_weight=form(y + 1))
+
+
+def test_rows_that_are_in_the_same_order_are_paired(shuffled, tmp_path):
+    X, y = shuffled
+    X[:50].to_csv(tmp_path / "0.csv", index=False)
+    X[50:].to_csv(tmp_path / "1.csv", index=False)
+    expected = tallymeans.GaussianNB().fit(X, y).theta_
+    for rows, labels in [
+        (dd.from_pandas(X, 3), dd.from_pandas(y, 3)),
+        (dd.from_pandas(X, 3), dd.from_pandas(y, 5)),
+        (dd.from_pandas(X, 3), y.sort_index()),
+        (dd.from_pandas(X, 3, sort=False), y),
+        (dd.from_pandas(X, 3, sort=False), y.to_numpy()),
+        (dd.from_pandas(X.sort_index(), 3), y.sort_index().to_numpy()),
+        (dd.read_csv(tmp_path / "*.csv"), y.reset_index(drop=True)),
+        (da.from_array(X.to_numpy(), 40), y),
+    ]:
+        assert_allclose(td.fit(tallymeans.GaussianNB(), rows, labels).theta_, expected)
+
+
+def test_partitions_with_their_columns_in_other_orders_are_refused(shuffled):
+    X = shuffled[0]
+    parts = [dask.delayed(part) for part in (X, X[X.columns[::-1]])]
+    with pytest.raises(ValueError, match="differ in their columns"):
+        td.fit(KMeans(3), dd.from_delayed(parts, meta=X[:0], verify_meta=False))
+
+
+def test_one_direction_is_one_cluster():
+    with pytest.warns(ConvergenceWarning):
+        td.fit(KMeans(2, metric="cosine"), da.ones((4, 590), chunks=2))

@@ -9,6 +9,9 @@ from sklearn.callback import FitCallback, ProgressBar
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_selection import VarianceThreshold
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import calinski_harabasz_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -242,3 +245,64 @@ def test_scaled_words_are_still_described_as_words():
     steps = tallymeans.WordCounter(), MaxAbsScaler(), tallymeans.KMeans(2, random_state=0)
     texts = ["moon orbit", "team goal"] * 3
     assert "moon, orbit" in repr(tallymeans.describe(make_pipeline(*steps).fit(texts), texts))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_empty_rows_are_left_out_and_reported(form):
+    noise = np.abs(np.random.default_rng(0).normal(0, 0.05, (800, 8)))
+    X = form(np.r_[np.eye(8).repeat(100, axis=0) + noise, np.zeros((400, 8))])
+    choice = choose_k(X, range(2, 13), KMeans(metric="cosine", random_state=0))
+    without = choose_k(X[:800], range(2, 13), KMeans(metric="cosine", random_state=0))
+    assert (choice.best_k, choice.n_empty, without.n_empty) == (8, 400, 0)
+    assert_allclose(choice.calinski_harabasz[6], without.calinski_harabasz[6])
+    description = choice.model.describe(X)
+    assert [(cluster.size, cluster.share) for cluster in description] == [(100, 1 / 8)] * 8
+    assert description.n_empty == 400
+    assert "400 empty rows" in str(choice)
+    assert "400 empty rows" in str(description)
+
+
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_rounding_is_no_trait(steps):
+    X = pd.DataFrame({"rate": [0.1 + 0.2] * 3 + [0.3] * 3, "age": [20.0, 22, 24, 60, 62, 64]})
+    for cluster in tallymeans.describe(make_pipeline(*steps, KMeans(2)).fit(X), X):
+        assert [trait.name for trait in cluster.traits] == ["age"]
+
+
+SPENDS = pd.DataFrame({"spend": [9.0, 11, 900, 1100], "visits": [1.0, 3, 3, 1]})
+LOG = FunctionTransformer(np.log1p)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [LOG],
+        [FunctionTransformer(lambda X: -np.sqrt(X))],
+        [FrozenEstimator(StandardScaler().fit(SPENDS * [1, 9]))],
+        [LOG, FrozenEstimator(make_pipeline(MaxAbsScaler()).fit(SPENDS * [1e-3, 1]))],
+        [LOG, SimpleImputer()],
+        [LOG, VarianceThreshold(1)],
+        [make_column_transformer((LOG, ["spend"]), remainder="passthrough")],
+        [LOG, make_column_transformer((MaxAbsScaler(), slice("spend", "spend")))],
+        [make_column_transformer((make_pipeline(LOG, StandardScaler()), [True, False]))],
+    ],
+)
+def test_describe_gives_the_units_from_before_any_rescaling(steps):
+    pipeline = make_pipeline(*steps, KMeans(2, n_init=9, random_state=0)).fit(SPENDS)
+    for model in pipeline, FrozenEstimator(pipeline):
+        traits = [cluster.traits[0] for cluster in tallymeans.describe(model, SPENDS)]
+        assert_allclose(sorted(trait.mean for trait in traits), [10, 1000])
+        assert all(trait.name.endswith("spend") for trait in traits)
+
+
+def test_a_function_that_mixes_columns_is_not_undone():
+    pipeline = make_pipeline(FunctionTransformer(np.fliplr), KMeans(2)).fit(SPENDS.to_numpy())
+    assert tallymeans.describe(pipeline, SPENDS.to_numpy())[0].traits[0].name == "x1"
+
+
+def test_a_frozen_model_is_explained():
+    pipeline = make_pipeline(WordCounter(), MultinomialNB()).fit(TEXTS, TOPICS)
+    expected = str(tallymeans.explain(pipeline, "moon goal"))
+    for model in FrozenEstimator(pipeline), make_pipeline(*map(FrozenEstimator, pipeline)):
+        assert str(tallymeans.explain(model, "moon goal")) == expected
+        assert tallymeans.top_features(model) == tallymeans.top_features(pipeline)

@@ -1,5 +1,7 @@
 """Small inputs that K-means is often wrong on, with their right values."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,7 +9,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from support import blobs, column
 
-from tallymeans import KMeans, MiniBatchKMeans
+from tallymeans import ClusteredNB, KMeans, MiniBatchKMeans, kmeans_plusplus
+from tallymeans.cluster.partition import Points
 
 pytestmark = pytest.mark.usefixtures("backend")
 dense_and_csr = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -108,3 +111,62 @@ def test_weights_are_repeats(form):
     repeated = KMeans(4, init=X[:4]).fit(form(X.repeat(weights, axis=0)))
     assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
     assert_allclose(weighted.inertia_, repeated.inertia_)
+
+
+@dense_and_csr
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n_columns", [3, 590, 5000])
+@pytest.mark.parametrize("lengths", [[1, 1, 1, 1], [1, 3, 7, 11]])
+@pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
+def test_one_direction_is_one_cluster(form, dtype, n_columns, lengths, estimator):
+    X = form(np.outer(lengths, np.ones(n_columns)).astype(dtype))
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(1\)"):
+        model = estimator(2, metric="cosine", random_state=0).fit(X)
+    assert_array_equal(model.labels_, 0)
+
+
+@dense_and_csr
+def test_refilling_ends_even_if_rounding_passes_for_distance(monkeypatch, form):
+    monkeypatch.setattr(Points, "resolution", 0.0)
+    with pytest.warns(ConvergenceWarning):
+        KMeans(3, metric="cosine", random_state=0).fit(form(np.ones((4, 590))))
+
+
+def test_copies_of_a_long_text_are_one_part():
+    X, y = np.repeat(np.kron(np.eye(2), np.ones(590)), 30, axis=0), np.arange(60) // 30
+    assert list(ClusteredNB(random_state=0).fit(X, y).part_classes_) == [0, 1]
+
+
+@dense_and_csr
+def test_a_float32_stream_follows_a_slow_drift(form):
+    batches = np.linspace(1e4, 1e4 + 2, 4000 * 16, dtype="f4").reshape(4000, 16, 1)
+    model = MiniBatchKMeans(1, compute_labels=False)
+    for number, batch in enumerate(batches):
+        model.partial_fit(form(batch))
+        if number == 2000:
+            model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.cluster_centers_, np.float32([[10001]]), strict=True)
+    with pytest.raises(ValueError, match=r"float32.*row 0, column 0 is 1e.40"):
+        model.partial_fit(form([[1e40]]))
+    assert (model.cluster_centers_[0, 0], model.n_steps_) == (10001, 4000)
+    model.cluster_centers_[0, 0] = 5
+    assert model.partial_fit(form([[5]])).cluster_centers_[0, 0] == 5
+
+
+@dense_and_csr
+@pytest.mark.parametrize(
+    "call", [KMeans(2).fit, MiniBatchKMeans(2).fit, MiniBatchKMeans(2).partial_fit]
+)
+def test_values_too_small_to_square_are_refused(form, call):
+    with pytest.raises(ValueError, match=r"too small.*1.1e-164"):
+        call(form(column([0, 1, 10, 11]) * 1e-165))
+    assert KMeans(2).fit(form(column([0, 1, 10, 11]) * 1e-140)).inertia_ == pytest.approx(
+        1e-280, rel=1e-9, abs=0
+    )
+
+
+def test_seeding_past_the_table_limit_is_refused():
+    with pytest.raises(ValueError, match="300 clusters by 1,048,576 columns"):
+        kmeans_plusplus(sparse.eye_array(300, 2**20, format="csr"), 300)
+    with pytest.raises(ValueError, match="1,000,000,000 trials"):
+        kmeans_plusplus(np.eye(3), 2, n_local_trials=10**9)

@@ -94,7 +94,7 @@ def test_every_label_is_the_nearest_published_centre(model, problem, offset, dty
 @settings(max_examples=3)
 def test_memory_does_not_grow_with_the_cells(monkeypatch, model, dtype, layout):
     # These work on copies of some rows, up to sizes that would make this test slow.
-    monkeypatch.setattr("tallymeans.bayes.tuning._CALIBRATION_SCORES", 2**14)
+    monkeypatch.setattr("tallymeans.bayes.calibration._ENOUGH_SCORES", 2**14)
     monkeypatch.setattr("tallymeans.bayes.clustered._CELLS_AT_A_TIME", 2**18)
     X, y = counts(500, 80, 2)
     model, peaks = clone(model), []

@@ -89,8 +89,8 @@ def test_tuning_on_newsgroups(news):
     probabilities, is_right = model.predict_proba(X_test), model.predict(X_test) == y_test
     confidence = probabilities.max(axis=1)
     gaps = np.bincount(np.minimum(confidence * 15, 14).astype(int), is_right - confidence)
-    assert is_right.sum() == 5821
-    assert log_loss(y_test, probabilities) <= 1.05
+    assert is_right.mean() >= 0.82
+    assert log_loss(y_test, probabilities) <= 0.65
     assert np.abs(gaps).sum() / len(y_test) <= 0.05
 
 

@@ -1,10 +1,10 @@
 """Threads, memory, forks and Ctrl-C."""
 
+import _thread
 import multiprocessing
 import pickle
 import signal
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,11 +13,14 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from support import BAYES, blobs, counts
+from sklearn.base import clone
+from support import BAYES, blobs, counts, interrupted, memory_growth, run_python
+from threadpoolctl import threadpool_limits
 
 import tallymeans
 from tallymeans import KMeans, MiniBatchKMeans, MultinomialNB
 from tallymeans._base import frames
+from tallymeans._engine import config, threads
 from tallymeans._engine import rows as engine_rows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
@@ -33,15 +36,6 @@ MODELS = [
 
 def outputs(model, X):
     return model.transform(X) if hasattr(model, "transform") else model.predict_proba(X)
-
-
-def memory_growth(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -186,13 +180,13 @@ def test_ctrl_c_stops_at_the_next_block_and_changes_nothing(
 
 
 def test_an_interrupt_calls_off_the_helpers():
-    interrupted, done = threading.Event(), []
+    is_interrupted, done = threading.Event(), []
 
     def task(item):
         if threading.current_thread() is threading.main_thread():
-            interrupted.set()
+            is_interrupted.set()
             raise KeyboardInterrupt
-        interrupted.wait()
+        is_interrupted.wait()
         threading.Event().wait(0.001)
         done.append(item)
 
@@ -220,3 +214,102 @@ def test_the_earliest_error_is_the_one_raised():
 
     with pytest.raises(ValueError, match=r"item 5\."), tallymeans.config_context(n_threads=4):
         run_all(task, range(100))
+
+
+@pytest.mark.parametrize("user_api", [None, "openmp"])
+def test_threadpoolctl_limits_are_obeyed(user_api):
+    before = tallymeans.get_config()
+    with threadpool_limits(1, user_api):
+        assert tallymeans.get_config()["n_threads"] == 1
+        assert set(run_all(lambda _: threading.get_ident(), range(999))) == {threading.get_ident()}
+    assert tallymeans.get_config() == before
+
+
+def test_a_containers_quota_is_obeyed():
+    code = """if True:
+        import joblib, tallymeans
+        joblib.cpu_count = lambda: 1
+        print(tallymeans.get_config()["n_threads"])
+    """
+    assert run_python(code).stdout.strip() == "1"
+
+
+def test_helpers_keep_the_callers_limit(monkeypatch):
+    caller, both_began = threading.current_thread(), threading.Barrier(2, timeout=60)
+
+    class OpenMP:
+        num_threads = property(lambda _: 2 if threading.current_thread() is caller else 64)
+
+    def limit(_):
+        both_began.wait()
+        return config.thread_count()
+
+    monkeypatch.setattr(config, "_limits", lambda: (64, [OpenMP()]))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert run_all(limit, range(2)) == [2, 2]
+
+
+@pytest.mark.parametrize("fault", ["refused", "launcher refused", "never reports back"])
+def test_a_helper_that_cannot_start_stops_nothing(monkeypatch, fault):
+    over = threading.Event()
+
+    def start(*_):
+        if fault == "never reports back":
+            over.wait()
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threads, "_pool", pool := threads._Pool())
+    owner, name = (
+        (_thread, "start_new_thread") if "launcher" in fault else (threading.Thread, "start")
+    )
+    monkeypatch.setattr(owner, name, start)
+    with tallymeans.config_context(n_threads=2):
+        for _ in range(50):
+            assert run_all(abs, range(9)) == list(range(9))
+    over.set()
+    assert pool._calls.empty()
+
+
+def test_idle_helpers_end_and_new_ones_come():
+    for _ in range(2):
+        both_began = threading.Barrier(2, timeout=60)
+        with tallymeans.config_context(n_threads=2):
+            run_all(lambda _, barrier=both_began: barrier.wait(), range(2))
+        for thread in threading.enumerate():
+            if thread.name == "tallymeans":
+                thread.join(60)
+                assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("name", ["BernoulliNB", "ComplementNB", "MultinomialNB"])
+def test_an_interrupted_widening_changes_nothing(monkeypatch, name):
+    model = getattr(tallymeans, name)().fit(*counts(20, 3, 2))
+    before, spare = pickle.dumps(model), clone(model).fit(*counts(20, 3, 2))
+    for step in range(1, 1 + interrupted(lambda: spare.widen(9), 0)):
+        with pytest.raises(KeyboardInterrupt):
+            interrupted(lambda: model.widen(9), step)
+    # A signal that came during the last long step is seen just after the model is published.
+    publish = type(model)._publish
+
+    def publish_and_interrupt(self, attributes):
+        publish(self, attributes)
+        if self is model:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(model), "_publish", publish_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.widen(9)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("model", [*MODELS, KMeans(5, metric="cosine", random_state=0)], ids=repr)
+def test_tables_worked_through_in_steps_are_the_same(backend, monkeypatch, model, form):
+    X, y = counts(90, 200, 3)
+    X = form(X * np.random.default_rng(0).integers(1, 9, X.shape))
+    expected = outputs(model.fit(X, y), X)
+    monkeypatch.setattr(engine_rows, "_STEP_BYTES", 500)
+    monkeypatch.setattr("tallymeans.cluster.sparse._CELLS_AT_A_TIME", 1)
+    assert_allclose(outputs(model.fit(X, y), X), expected, rtol=1e-9, atol=1e-12)

@@ -3,9 +3,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.callback import CallbackSupportMixin, ScoringMonitor
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -71,3 +75,61 @@ def test_an_unpickled_model_goes_on_learning(name):
     found, expected = (m.partial_fit(X[200:], Y[200:]).predict(X) for m in (restored, model))
     assert_array_equal(found, expected)
     assert len(np.unique(found)) > 5
+
+
+routed = pytest.mark.skipif(
+    not hasattr(CallbackSupportMixin, "get_metadata_routing"),
+    reason="scikit-learn routes metadata to callbacks from 1.10 on",
+)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_weights_under_metadata_routing(estimator):
+    weights = np.arange(len(Y)) % 3
+    if "random_state" in estimator.get_params():
+        estimator = clone(estimator).set_params(random_state=0)
+    rows = X[:, 20:26]
+    expected = clone(estimator).fit(rows, Y, weights).predict(rows)
+    with config_context(enable_metadata_routing=True):
+        assert_array_equal(clone(estimator).fit(rows, Y, weights).predict(rows), expected)
+        pipeline = make_pipeline(clone(estimator).set_fit_request(sample_weight=True))
+        assert_array_equal(pipeline.fit(rows, Y, sample_weight=weights).predict(rows), expected)
+        with pytest.raises(TypeError, match=r"unexpected.*colour"):
+            clone(estimator).fit(rows, Y, colour=1)
+    with pytest.raises(TypeError, match=r"unexpected.*colour"):
+        clone(estimator).fit(rows, Y, colour=1)
+
+
+@routed
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_monitor_gets_its_validation_rows(estimator):
+    rows, methods = X[:, 20:26], ["fit", *["partial_fit"] * hasattr(estimator, "partial_fit")]
+    with config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val=lambda model, X, y: model.score(X, y))
+        monitor.set_on_fit_task_end_request(X_val=True, y_val=True)
+        model = clone(estimator).set_callbacks(monitor)
+        for method in methods:
+            getattr(model, method)(rows[:300], Y[:300], X_val=rows[300:], y_val=Y[300:])
+            scores = [line["score"] for line in monitor.get_logs().val_scores]
+            assert model.score(rows[300:], Y[300:]) in scores
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_inputs_whose_indexes_are_in_other_orders(estimator):
+    frame, labels = pd.DataFrame(X[:, 20:26]), pd.Series(Y)
+    with pytest.warns(UserWarning, match="X and sample_weight have the same index in different"):
+        clone(estimator).fit(frame, labels, (labels + 1)[::-1])
+    if is_classifier(estimator):
+        with pytest.warns(UserWarning, match=r"pass y\.loc\[X\.index\]"):
+            clone(estimator).fit(frame, labels.sort_values())
+    # As after a split, with the frame made afresh by a transformer.
+    clone(estimator).fit(frame[:200], labels[::-2])
+
+
+def test_priors_and_centres_whose_keys_are_in_other_orders():
+    labels = pd.Series(list("abb"))
+    with pytest.warns(UserWarning, match="priors is read by position"):
+        tallymeans.GaussianNB(priors=labels.value_counts(normalize=True)).fit(np.eye(3), labels)
+    frame = pd.DataFrame(np.eye(2), columns=["a", "b"])
+    with pytest.warns(UserWarning, match="init is read by position"):
+        tallymeans.KMeans(2, init=frame[["b", "a"]]).fit(frame)

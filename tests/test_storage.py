@@ -1,14 +1,20 @@
 """Saved models come back whole, and unsound files are refused."""
 
+import collections
 import contextlib
 import datetime
+import enum
 import io
 import json
 import os
 import pickle
 import re
+import stat
+import tempfile
 import warnings
 import zipfile
+import zoneinfo
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -82,7 +88,7 @@ def test_every_specimen_is_on_record():
     folder = FOLDER / f"version{archive.FORMAT_VERSION}"
     assert {file.stem for file in folder.glob("*.npz")} == set(SPECIMENS)
     pickled = {name for name in SPECIMENS if not name.startswith("Pipeline")}
-    assert {file.stem for file in folder.glob("*.pickle")} == pickled
+    assert {file.stem for file in FOLDER.glob("*/*.pickle")} == pickled
 
 
 @pytest.mark.parametrize(
@@ -143,10 +149,10 @@ def test_foreign_newer_and_oversized_files(path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message):
             load(path)
-    newer = members["tallymeans"].tobytes().replace(b'"version": 1', b'"version": 2')
+    newer = members["tallymeans"].tobytes().replace(b'"version": 2', b'"version": 3')
     for changed, message in [
         ({"x": np.ones(2)}, "not a model"),
-        (members | {"tallymeans": np.frombuffer(newer, "u1")}, "version 2.*upgrade"),
+        (members | {"tallymeans": np.frombuffer(newer, "u1")}, "version 3.*upgrade"),
         (members | {"array0": np.array([print])}, "never stored"),
     ]:
         write(path, changed)
@@ -194,7 +200,7 @@ def test_an_array_that_does_not_fit_is_refused(path, name):
 @given(name=st.sampled_from(list(SPECIMENS)), choices=st.data())
 @settings(max_examples=500)
 def test_any_change_to_a_file_is_survived(tmp_path_factory, name, choices):
-    path, source = tmp_path_factory.getbasetemp() / "changed", FOLDER / f"version1/{name}.npz"
+    path, source = tmp_path_factory.getbasetemp() / "changed", FOLDER / f"version2/{name}.npz"
     if choices.draw(st.booleans()):
         content = bytearray(source.read_bytes())
         content[choices.draw(st.integers(0, len(content) - 1))] ^= choices.draw(st.integers(1, 255))
@@ -233,3 +239,109 @@ def test_bins_given_as_pandas_intervals_are_saved(tmp_path):
     tallymeans.save(model, tmp_path / "model")
     loaded = tallymeans.load(tmp_path / "model").fit(X, [0, 1, 1])
     assert (loaded.predict_proba(X) == model.predict_proba(X)).all()
+
+
+OSLO, DAYS = zoneinfo.ZoneInfo("Europe/Oslo"), pd.date_range("2024-03-30", periods=6)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut(np.arange(6.0), 3).categories,
+        pd.interval_range(0, 3, closed="left"),
+        pd.cut(DAYS.tz_localize(OSLO), 3).categories,
+        pd.cut(DAYS - DAYS[0], 3).categories,
+        DAYS[:3].as_unit("ns") + pd.Timedelta(1),
+        DAYS[:3].as_unit("s").tz_localize("UTC"),
+        DAYS[:3].to_period("D"),
+        DAYS[:3].tz_localize(OSLO).to_pydatetime(),
+        (DAYS - DAYS[0])[:3].to_pytimedelta(),
+        [datetime.time(hour) for hour in range(3)],
+        [("a", np.int8(number)) for number in range(3)],
+    ],
+    ids=lambda values: type(values[0]).__name__,
+)
+def test_labels_and_column_names_come_back_as_they_were(path, values):
+    labels = np.fromiter(values, object)
+    X = pd.DataFrame(np.eye(3), columns=pd.Index(labels, object, tupleize_cols=False))
+    save(model := tallymeans.MixedNB(dict.fromkeys(labels, "bernoulli")).fit(X, labels), path)
+    loaded = load(path)
+    assert list(map(repr, loaded.predict(X))) == list(map(repr, labels))
+    assert (list(loaded.columns_), loaded.columns) == (list(labels), model.columns)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [collections.namedtuple("Size", "width")(width) for width in range(2)],
+        list(enum.IntEnum("Side", "left right")),
+        [type("Day", (datetime.date,), {})(2020, 1, day) for day in (1, 2)],
+    ],
+)
+def test_labels_that_would_change_their_type_are_refused(path, labels):
+    with pytest.raises(TypeError, match=f"classes_: a {type(labels[0]).__name__}"):
+        save(MultinomialNB().fit(np.eye(2), np.fromiter(labels, object)), path)
+
+
+@pytest.mark.parametrize(
+    "vocabulary",
+    [
+        {f"w{column}": column for column in np.arange(20_000)},
+        {f"w{j}": (np.int32, np.int64)[j % 2](j) for j in range(500)},
+        list(np.array([f"w{column}" for column in range(500)])),
+    ],
+    ids=["int64", "two types", "str_"],
+)
+def test_numpy_scalars_take_few_members(path, vocabulary):
+    save(tallymeans.WordCounter(vocabulary=vocabulary).fit(["w1"]), path)
+    assert len(members_of(path)) < 8
+    assert repr(load(path).vocabulary) == repr(vocabulary)
+
+
+as_root = pytest.mark.skipif(getattr(os, "geteuid", lambda: 1)() != 0, reason="needs two users")
+
+
+def test_a_read_only_file_is_refused(path):
+    path.write_text("kept")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        save(fitted("KMeans")[0], path)
+    assert (path.read_text(), os.listdir(path.parent)) == ("kept", ["model"])
+
+
+@as_root
+def test_a_file_keeps_its_owner_or_stays_as_it_is():
+    model = fitted("KMeans")[0]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        (path := Path(folder) / "model").touch()
+        os.chown(path, 1234, 5678)
+        path.chmod(0o640)
+        save(model, path)
+        found = path.stat()
+        assert (found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)) == (1234, 5678, 0o640)
+        path.chmod(0o666)
+        os.seteuid(4321)
+        try:
+            with pytest.raises(PermissionError, match=r"could not keep its owner \(1234\)"):
+                save(model, path)
+        finally:
+            os.seteuid(0)
+        assert (path.stat().st_ino, os.listdir(folder)) == (found.st_ino, ["model"])
+
+
+def test_the_file_and_then_its_new_name_reach_the_disk(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((stat.S_ISDIR(os.fstat(fd).st_mode), path.exists()))
+    )
+    save(fitted("KMeans")[0], path)
+    assert synced == [(False, False), (True, True)]
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("elsewhere/*.model")), ids=lambda f: f.stem)
+def test_a_pipeline_from_a_newer_python_and_scikit_learn(file):
+    """Saved under Python 3.15 and scikit-learn 1.10, by the format version in its name."""
+    texts, pipeline = ["so \U0001fa77", "so \U00011f04\U00011f05"], load(file)
+    assert list(pipeline.predict(texts)) == ["heart", "Kawi"]
+    assert list(pipeline.fit(texts, [1, 2]).predict(texts)) == [1, 2]

@@ -1,7 +1,9 @@
 """WordCounter, and count models that grow with it."""
 
 import pickle
+import runpy
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,9 @@ from support import on_python
 import tallymeans
 from tallymeans import WordCounter
 from tallymeans._engine.config import kernels
+from tallymeans._kernels.arguments import Character
 from tallymeans.text import counting
+from tallymeans.text.characters import character_kinds
 
 
 def ascii_texts(n_texts, seed=0):
@@ -251,3 +255,13 @@ def test_daily_updates_predict_as_one_fit(backend, name):
 def test_partial_fit_refuses_what_needs_all_the_texts(options):
     with pytest.raises(ValueError, match="need all the texts"):
         WordCounter(**options).partial_fit(["ab"])
+
+
+def test_characters_are_what_unicode_says_whichever_python_runs():
+    """The table agrees with this Python wherever that knows a character, and knows later ones."""
+    kind_of = runpy.run_path(Path(__file__).parent.parent / "tools/character_kinds.py")["kind_of"]
+    kinds = character_kinds()
+    for code in range(0x20000):
+        if unicodedata.category(chr(code)) != "Cn" and kinds[code]:
+            assert Character(kinds[code]).name == kind_of(code)
+    assert list(WordCounter(symbols=True).fit(["\U0001fa77"]).vocabulary_) == ["\U0001fa77"]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallymeans._base.counts import unstored_weights
 from tallymeans._base.labels import place
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import SparseRows
+from tallymeans._engine.rows import SparseRows, by_columns
 from tallymeans._kernels.arguments import Block, Floats, Labelled, Labels
 
 _WIDEST_VECTOR = 8
@@ -38,34 +39,31 @@ class MomentTally:
         def add(tables: tuple[Floats, Floats, Floats], block: Block, owned: Labelled) -> None:
             require(kernels.moments.add_moments(block, owned, *tables))
 
-        def finish(class_weights: Floats, moments: Floats, stored: Floats) -> MomentTally:
-            tally = MomentTally(class_weights, *moments[:, :, :d].transpose(1, 0, 2))
-            if not isinstance(labelled.rows, SparseRows):
-                return tally
-            unstored, zero = np.maximum(class_weights[:, None] - stored, 0), np.zeros((1, 1))
-            return tally + MomentTally(np.zeros(k), unstored, zero, zero, zero)
-
         parts = labelled.tally(
             lambda: (np.zeros(k), np.zeros((k, 4, width)), np.zeros((k, d))),
             add,
             0.5,
             table_bytes=40 * k * width,
         )
-        return functools.reduce(operator.add, (finish(*part) for part in parts))
+        tallies = (MomentTally(w, *moments[:, :, :d].transpose(1, 0, 2)) for w, moments, _ in parts)
+        tally = functools.reduce(operator.add, tallies)
+        if not isinstance(labelled.rows, SparseRows):
+            return tally
+        stored, zero = functools.reduce(operator.add, (part[2] for part in parts)), np.zeros((1, 1))
+        unstored = unstored_weights(labelled, tally.class_weights, stored)
+        return tally + MomentTally(np.zeros(k), unstored, zero, zero, zero)
+
+    @property
+    def tables(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.weight, self.anchor, self.offset, self.scatter
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * self.anchor.nbytes
 
     def __add__(self, other: "MomentTally") -> "MomentTally":
-        """Chan, Golub and LeVeque's rule, keeping the heavier side's anchor."""
-        weight, keep = self.weight + other.weight, self.weight >= other.weight
-        gap = (other.anchor - self.anchor) + (other.offset - self.offset)
-        share = np.minimum(self.weight, other.weight) / np.where(weight > 0, weight, 1)
-        step = share * gap
-        return MomentTally(
-            self.class_weights + other.class_weights,
-            weight,
-            np.where(keep, self.anchor, other.anchor),
-            np.where(keep, self.offset + step, other.offset - step),
-            self.scatter + other.scatter + step * np.maximum(self.weight, other.weight) * gap,
-        )
+        tables = by_columns(_merged, *self.tables, *other.tables)
+        return MomentTally(self.class_weights + other.class_weights, *tables)
 
     def placed(self, positions: Labels, n_classes: int) -> "MomentTally":
         return MomentTally(*(place(table, positions, n_classes) for table in vars(self).values()))
@@ -74,12 +72,29 @@ class MomentTally:
         """Each mean less these points, with all its digits; 0 where nothing was seen."""
         return np.where(self.weight > 0, (self.anchor - points) + self.offset, 0)
 
-    def column_moments(self) -> tuple[Floats, Floats]:
+    def column_moments(self) -> tuple[Floats, ...]:
         """Each column's mean and variance over all classes."""
-        anchor = np.take_along_axis(self.anchor, self.weight.argmax(axis=0)[None], axis=0)[0]
-        total = self.weight.sum(axis=0)
-        total[total == 0] = 1
-        gaps = self.gaps_from(anchor)
-        offset = (self.weight * gaps).sum(axis=0) / total
-        scatter = (self.scatter + self.weight * (gaps - offset) ** 2).sum(axis=0)
-        return anchor + offset, scatter / total
+        return by_columns(_pooled, *self.tables)
+
+
+def _merged(*tables: Floats) -> tuple[Floats, ...]:
+    """Two tallies' tables by Chan, Golub and LeVeque's rule, keeping the heavier side's anchor."""
+    weights, anchors, offsets, scatters = zip(tables[:4], tables[4:], strict=True)
+    weight, keep = weights[0] + weights[1], weights[0] >= weights[1]
+    diff = (anchors[1] - anchors[0]) + (offsets[1] - offsets[0])
+    step = np.minimum(*weights) / np.where(weight > 0, weight, 1) * diff
+    return (
+        weight,
+        np.where(keep, *anchors),
+        np.where(keep, offsets[0] + step, offsets[1] - step),
+        scatters[0] + scatters[1] + step * np.maximum(*weights) * diff,
+    )
+
+
+def _pooled(weight: Floats, anchor: Floats, offset: Floats, scatter: Floats) -> tuple[Floats, ...]:
+    origin = np.take_along_axis(anchor, weight.argmax(axis=0)[None], axis=0)[0]
+    total = weight.sum(axis=0)
+    total[total == 0] = 1
+    diffs = np.where(weight > 0, (anchor - origin) + offset, 0)
+    shift = (weight * diffs).sum(axis=0) / total
+    return origin + shift, (scatter + weight * (diffs - shift) ** 2).sum(axis=0) / total

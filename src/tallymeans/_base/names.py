@@ -24,4 +24,6 @@ def feature_names(model: Any, given: Any) -> Array:
 def strongest(strengths: Floats, n: int) -> Positions:
     """The features to name: up to `n` of positive strength, strongest first, ties in order."""
     columns = np.flatnonzero(strengths > 0)
+    if len(columns) > n:
+        columns = columns[strengths[columns] >= np.partition(strengths[columns], -n)[-n]]
     return columns[np.argsort(-strengths[columns], kind="stable")[:n]]

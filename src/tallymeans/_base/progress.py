@@ -1,38 +1,77 @@
 """Telling scikit-learn's callbacks, such as its progress bar, how a fit is going."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import sklearn
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.metadata_routing import process_routing
+
+from tallymeans._base.parameters import ParameterError
+
+#: scikit-learn routes metadata to callbacks from 1.10 on.
+_ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")
+
+
+class _Call(NamedTuple):
+    """What the hooks are told: the same data, and for each its own metadata."""
+
+    data: dict[str, Any]
+    metadata_at_begin: Any
+    metadata_at_end: Any
 
 
 class Task:
     """A fit or a part of one. It begins when it is made."""
 
-    def __init__(self, context: Any, arguments: dict[str, Any]) -> None:
-        self._context, self._arguments = context, arguments
+    def __init__(self, context: Any, call: _Call, parent: "Task | None" = None) -> None:
+        self._context, self._call, self._parent = context, call, parent
         #: Whether a callback has asked that this task's subtasks stop.
         self.is_called_off = False
-        self._parent: Task | None = None
-        context.call_on_fit_task_begin(**arguments)
+        context.call_on_fit_task_begin(metadata=call.metadata_at_begin, **call.data)
 
     @classmethod
     def of_fit(
-        cls, estimator: Any, X: Any, y: Any, sample_weight: Any, n_subtasks: int = 0
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        params: dict[str, Any],
+        n_subtasks: int = 0,
+        method: str = "fit",
     ) -> Self:
-        """For a method under scikit-learn's `with_callbacks`."""
-        metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
-        context = estimator._init_callback_context(max_subtasks=n_subtasks)
-        return cls(context, {"estimator": estimator, "X": X, "y": y, "metadata": metadata})
+        """For a method under scikit-learn's `with_callbacks`. `params` are its extra keywords."""
+        metadata = _routed(estimator, method, sample_weight, params)
+        context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
+        return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))
 
     def subtask(self, name: str, most_subtasks: int = 0) -> "Task":
         context = self._context.subcontext(task_name=name, max_subtasks=most_subtasks)
-        task = Task(context, self._arguments)
-        task._parent = self
-        return task
+        return Task(context, self._call, self)
 
     def end(self, attributes: Callable[[], dict[str, Any]] | None = None) -> None:
         """`attributes`, called only if a callback asks, would make the estimator fit to predict."""
+        call = self._call
         stop = self._context.call_on_fit_task_end(
-            reconstruction_attributes=attributes, **self._arguments
+            reconstruction_attributes=attributes, metadata=call.metadata_at_end, **call.data
         )
         if stop and self._parent:
             self._parent.is_called_off = True
+
+
+def _routed(
+    estimator: Any, method: str, sample_weight: Any, params: dict[str, Any]
+) -> tuple[Any, Any]:
+    """The metadata for the hook at a task's beginning, and for the one at its end."""
+    metadata = params if sample_weight is None else params | {"sample_weight": sample_weight}
+    if _ROUTES_TO_CALLBACKS and sklearn.get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, method, **metadata).callback
+        return routed.on_fit_task_begin, routed.on_fit_task_end
+    if params:
+        raise ParameterError(
+            f"{type(estimator).__name__}.{method} got the unexpected keyword argument(s) "
+            f"{sorted(params)}. Extra ones go to callbacks, which needs scikit-learn 1.10 and "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
+    return metadata, metadata

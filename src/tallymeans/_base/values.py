@@ -16,6 +16,9 @@ class Rule(NamedTuple):
 
 
 TOO_LARGE = "The values are too large: their sums or squares overflow float64. Rescale the data."
+TOO_SMALL = "The values are too small: their squares underflow float64. Rescale the data."
+#: The square of a smaller number has lost its digits, or is about to.
+LEAST_SQUARABLE = 1e-152
 NO_NAN = Rule(np.isnan, "X contains NaN, which this estimator cannot treat as a missing cell")
 NO_INFINITY = Rule(np.isinf, "X contains infinity")
 NO_NEGATIVES = Rule(lambda values: values < 0, "Negative values in data are not allowed")
@@ -30,8 +33,8 @@ def require(valid: bool) -> None:
         raise InvalidValuesError
 
 
-def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
-    """Raise ValueError for a cell that breaks a rule, or else for the largest."""
+def check_values(rows: Rows, rules: tuple[Rule, ...]) -> tuple[float, int, int]:
+    """Raise ValueError for a cell that breaks a rule. Returns the largest size, and where it is."""
     largest = (0.0, 0, 0)
     for span in cut(range(rows.n_rows), rows.holding(2**17)):
         in_row, column, values = cells(rows.scaled(None).block(span))
@@ -44,6 +47,12 @@ def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
         if len(values):
             cell = np.fmax(np.abs(values), 0).argmax()
             largest = max(largest, (abs(values[cell]), span.start + in_row[cell], column[cell]))
+    return largest
+
+
+def blame(rows: Rows, rules: tuple[Rule, ...]) -> NoReturn:
+    """Raise ValueError for a cell that breaks a rule, or else for the largest."""
+    largest = check_values(rows, rules)
     raise ValueError(
         f"{TOO_LARGE} The largest in X, at row {largest[1]}, column {largest[2]}, "
         f"has size {largest[0]:g}."

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
-import math
 import os
 from collections.abc import Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from numbers import Integral
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import joblib
+from threadpoolctl import ThreadpoolController
 
 from tallymeans._engine.backends import available_backends, load_backends
 
@@ -27,22 +28,30 @@ _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
 
 @functools.cache
-def _container_quota() -> int | None:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):
-        return None
+def _limits() -> tuple[int, list[Any]]:
+    """The cores within a container's quota, and the OpenMP runtimes. Both are slow to find."""
+    return joblib.cpu_count(), ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 def thread_count() -> int:
+    """We use no OpenMP, but whatever holds scikit-learn's K-means to fewer threads holds us too."""
     if (chosen := _n_threads.get()) is not None:
         return chosen
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    n_cores, runtimes = _limits()
+    caps = [n_cores, *(runtime.num_threads for runtime in runtimes)]
+    if hasattr(os, "sched_getaffinity"):
+        caps.append(len(os.sched_getaffinity(0)))
     # OpenMP allows a list, one count for each level of nesting.
-    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    caps = [_container_quota(), int(requested) if requested.isdecimal() else None]
-    return min([cores or 1, *filter(None, caps)])
+    if (requested := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdecimal():
+        caps.append(int(requested))
+    return min(filter(None, caps))
+
+
+def settings_for_helpers(n_threads: int) -> Context:
+    """The caller's settings. OpenMP's limit is the calling thread's alone, so it is written in."""
+    context = copy_context()
+    context.run(_n_threads.set, n_threads)
+    return context
 
 
 def get_config() -> dict[str, Any]:

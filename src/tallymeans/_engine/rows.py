@@ -4,18 +4,22 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
 from tallymeans._engine.config import kernels
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Block, Columns, Dense, Floats, Sparse
+from tallymeans._kernels.reading import cells
+
+Result = TypeVar("Result")
 
 #: Input that needs converting is converted once, and kept, if it has no more cells than this.
 FEW_CELLS = 2**20
 
 _CONVERTED_BLOCK_CELLS = 2**19
+_STEP_BYTES = 2**21
 _COPIED_BYTES = 2**20  # by one thread at a time
 
 
@@ -32,6 +36,49 @@ def is_readable(array: Array) -> bool:
 def packed(array: Array) -> Array:
     """The array in C order and aligned, which one that came over a network may not be."""
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def in_steps(table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:
+    """Work through a model's table along an axis, on threads. Ctrl-C is seen between the steps."""
+    length = table.shape[axis]
+    if table.nbytes <= _STEP_BYTES:
+        return [task(slice(0, length))]
+    return run_all(task, cut(range(length), max(1, _STEP_BYTES * length // table.nbytes)))
+
+
+def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Array, ...]:
+    """Call a function that treats each column alone, in steps. Columns are every table's last axis.
+
+    A table of a single column stands for all of them.
+    """
+    largest = max(tables, key=np.size)
+    if largest.nbytes <= _STEP_BYTES:
+        return function(*tables)
+
+    def of(columns: slice) -> tuple[Array, ...]:
+        return function(*(t if t.shape[-1] == 1 else t[..., columns] for t in tables))
+
+    n_columns = largest.shape[-1]
+    results = tuple(np.empty((*r.shape[:-1], n_columns), r.dtype) for r in of(slice(1)))
+
+    def fill(columns: slice) -> None:
+        for result, part in zip(results, of(columns), strict=True):
+            result[..., columns] = part
+
+    in_steps(largest, fill, axis=-1)
+    return results
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """For two tables of one shape, in any orders."""
+    if target.shape[0] < target.shape[1]:
+        target, source = target.T, source.T
+    in_steps(target, lambda span: np.copyto(target[span], source[span], "same_kind"))
+
+
+def copied(table: Array, dtype: Any = None, order: Literal["C", "K"] = "K") -> Array:
+    copy_into(target := np.empty_like(table, dtype, order), table)
+    return target
 
 
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
@@ -195,9 +242,17 @@ class SparseRows(Rows):
         factors = self._factors_of(positions)
         return SparseRows(Sparse(new_values, new_indices, starts, n_columns, longest_row, factors))
 
+    def pattern(self) -> "SparseRows":
+        """The same rows, with 1 in every stored cell."""
+        ones = np.broadcast_to(1.0, len(self._whole.values))
+        return SparseRows(self._whole._replace(values=ones, factors=None))
+
     def to_array(self) -> Floats:
-        values, indices, indptr, *_ = self._whole
         dense = np.zeros((self.n_rows, self.n_columns))
-        rows = np.repeat(np.arange(self.n_rows), np.diff(indptr))
-        dense[rows, indices[: indptr[-1]]] = values[: indptr[-1]]
-        return self._times_factors(dense)
+
+        def fill(span: slice) -> None:
+            rows, columns, values = cells(self.block(span))
+            dense[span][rows, columns] = values
+
+        in_steps(dense, fill)
+        return dense

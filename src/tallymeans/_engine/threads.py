@@ -1,16 +1,18 @@
 """A pool of standard-library threads, in which the calling thread works too."""
 
-import contextvars
+import _thread
+import contextlib
 import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from tallymeans._engine.config import kernels, thread_count
+from tallymeans._engine.config import kernels, settings_for_helpers, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,6 +21,8 @@ Result = TypeVar("Result")
 _PATIENCE = 300_000
 #: Nanoseconds for a caller to reach its first kernel, and for a helper to go back to watching.
 _CALLER_GRACE, _HELPER_GRACE = 10_000, 3_000
+#: A helper that has had no work for this long ends, so that a later fork finds no threads.
+_IDLE_SECONDS = 0.25
 
 
 class _Job(Generic[Item, Result]):
@@ -28,7 +32,7 @@ class _Job(Generic[Item, Result]):
         self.task = task
         self.pending = list(enumerate(items))[::-1]
         self.results: dict[int, Result] = {}
-        self.errors: dict[int, Exception] = {}
+        self.errors: dict[int, BaseException] = {}
         self.helpers: list[threading.Lock] = []
         self.n_helped = np.zeros(1, np.int64)
 
@@ -40,7 +44,7 @@ class _Job(Generic[Item, Result]):
                 return
             try:
                 self.results[number] = self.task(item)
-            except Exception as error:
+            except BaseException as error:
                 self.errors[number] = error
                 self.pending.clear()
 
@@ -64,32 +68,57 @@ class _Job(Generic[Item, Result]):
 
 
 class _Pool:
+    """No caller waits for a helper to start, or counts on one: it can do all the work itself."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._growing = threading.Lock()
-        self._size = 0
         self._n_calls = np.zeros(1, np.int64)
+        self._counting = threading.Lock()
+        self._n_hired = self._n_serving = 0
 
-    def call(self, function: Callable[[], None], n_helpers: int) -> None:
-        with self._growing:
-            while self._size < n_helpers:
-                try:
-                    threading.Thread(target=self._serve, name="tallymeans", daemon=True).start()
-                except RuntimeError:
-                    # At exit, or at the system's limit: the threads that we have will do.
-                    break
-                self._size += 1
-        for _ in range(min(n_helpers, self._size)):
-            context = contextvars.copy_context()
-            self._calls.put(functools.partial(context.run, self._attend, function))
+    def call(self, function: Callable[[], None], n_helpers: int, settings: Context) -> None:
+        calls: list[Callable[[], None]] = [
+            functools.partial(settings.copy().run, self._attend, function) for _ in range(n_helpers)
+        ]
+        with self._counting:
+            n_serving, n_new = self._n_serving, max(0, n_helpers - self._n_hired)
+            self._n_hired += n_new
+        for call in calls[:n_serving]:
+            self._calls.put(call)
         self._n_calls[0] += 1
+        if n_new:
+            # `Thread.start` waits for the thread, for ever if that dies for want of memory.
+            with self._hiring(n_new):
+                _thread.start_new_thread(self._hire, (calls[-n_new:],))
 
-    def _serve(self) -> None:
-        while True:
-            self._calls.get()()
+    @contextlib.contextmanager
+    def _hiring(self, count: int) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, RuntimeError):
+            # At exit, or at the system's limit: the threads that we have will do.
+            with self._counting:
+                self._n_hired -= count
+
+    def _hire(self, first_calls: list[Callable[[], None]]) -> None:
+        for call in first_calls:
+            with self._hiring(1):
+                threading.Thread(None, self._serve, "tallymeans", [call], daemon=True).start()
+
+    def _serve(self, first_call: Callable[[], None]) -> None:
+        with self._counting:
+            self._n_serving += 1
+        try:
+            first_call()
+            with contextlib.suppress(queue.Empty):
+                while True:
+                    self._calls.get(timeout=_IDLE_SECONDS)()
+        finally:
+            with self._counting:
+                self._n_hired, self._n_serving = self._n_hired - 1, self._n_serving - 1
 
     def _attend(self, function: Callable[[], None]) -> None:
         function()
@@ -109,14 +138,14 @@ def run_all(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
 
     The caller sees Ctrl-C between its items, so each should take milliseconds.
     """
-    if len(items) < 2 or (n_helpers := min(thread_count(), len(items)) - 1) == 0:
+    if len(items) < 2 or (n_threads := thread_count()) == 1:
         return [task(item) for item in items]
     job = _Job(task, items)
     try:
-        _pool.call(job.help, n_helpers)
+        _pool.call(job.help, min(n_threads, len(items)) - 1, settings_for_helpers(n_threads))
         job.work()
     finally:
         job.finish()
     if job.errors:
         raise job.errors[min(job.errors)]
-    return [job.results[number] for number in range(len(items))]
+    return [job.results.pop(number) for number in range(len(items))]

@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base import names
 from tallymeans._base.labels import positions_in
-from tallymeans._base.parameters import check_whole, refuse
+from tallymeans._base.parameters import as_floats, check_whole, refuse
 from tallymeans._base.values import NO_NAN
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.bayes.explanation import Explanation, Factor, explanation_of
 from tallymeans.bayes.learning import Learner, TallyType
-from tallymeans.bayes.likelihood import Finish, Likelihood, require_numbers
+from tallymeans.bayes.likelihood import Finish, Likelihood, deciding, require_numbers
 from tallymeans.bayes.marks import Marks, best_names
 
 
@@ -38,10 +38,15 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         rows = self._read(X)
         log_prior, classes = self._checked_prior(), np.asarray(self.classes_)
         predicted = np.empty(rows.n_rows, classes.dtype)
-        with self._blaming(rows):
-            self._likelihood().classify(
-                rows, log_prior, lambda best, span: classes.take(best, 0, predicted[span], "clip")
-            )
+
+        def keep(best: Labels, span: slice) -> None:
+            classes.take(best, 0, predicted[span], "clip")
+
+        if "class_bias_" in self.__dict__:
+            self._score_posteriors(rows, None, True, deciding(log_prior, keep))
+        else:
+            with self._blaming(rows):
+                self._likelihood().classify(rows, log_prior, keep)
         return predicted
 
     def predict_proba(self, X: Any) -> Floats:
@@ -80,17 +85,22 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             raise ValueError("explain weighs two classes, but the model has only one.")
         named, log_prior = self._positions_of(between), self._checked_prior()
         pairs, joint = np.empty((rows.n_rows, 2), np.intp), np.empty((rows.n_rows, 2))
+        temperatures, biases = (
+            np.broadcast_to(self._temperatures(rows), rows.n_rows),
+            self._biases(),
+        )
 
         def keep_pair(scores: Floats, span: slice) -> None:
             require_numbers(not np.isnan(scores).any())
             ranked = np.where((scores == -np.inf).all(axis=1, keepdims=True), log_prior, scores)
+            if biases.any():
+                ranked = ranked / temperatures[span, None] + biases
             pairs[span] = np.argsort(-ranked, kind="stable")[:, :2] if named is None else named
             joint[span] = np.take_along_axis(scores, pairs[span], axis=1)
 
         self._score(rows, log_prior, None, keep_pair)
         factors = self._factors(rows, self._names(feature_names))
-        temperatures = np.broadcast_to(self._temperatures(rows), rows.n_rows)
-        return explanation_of(factors, self.classes_, pairs, joint, log_prior, temperatures)
+        return explanation_of(factors, self.classes_, pairs, joint, log_prior, temperatures, biases)
 
     def top_features(self, n: int = 10, *, feature_names: Any = None) -> dict[Any, list[str]]:
         """For each label, the `n` features that give the most evidence for it against the rest.
@@ -123,6 +133,14 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         """What divides each row's scores, or all rows'."""
         return self.__dict__.get("temperature_", 1.0)
 
+    def _biases(self) -> Floats:
+        """What is added to the scores after that."""
+        shape = (len(self.classes_),)
+        biases = as_floats("class_bias_", self.__dict__.get("class_bias_", np.zeros(shape)))
+        if biases.shape != shape or not np.isfinite(biases).all():
+            raise ValueError("class_bias_ must hold a finite number for each class.")
+        return biases
+
     def _posteriors(self, X: Any, as_logs: bool) -> Floats:
         rows = self._read(X)
         out = np.empty((rows.n_rows, len(self.classes_)))
@@ -135,6 +153,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         log_prior, temperatures = self._checked_prior(), None
         if "temperature_" in self.__dict__:
             temperatures = np.broadcast_to(self._temperatures(rows), rows.n_rows)
+            biases = self._biases()
 
         def normalize(scores: Floats, span: slice) -> None:
             is_logs = as_logs or temperatures is not None
@@ -142,6 +161,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             if temperatures is not None:
                 with np.errstate(over="ignore"):
                     scores /= temperatures[span, None]
+                scores += biases
                 kernels.decide.normalize(scores, log_prior, as_logs)
             finish(scores, span)
 

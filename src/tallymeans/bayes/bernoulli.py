@@ -2,18 +2,18 @@
 
 import functools
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tallymeans._base.counts import widen
 from tallymeans._base.labels import place
 from tallymeans._base.parameters import check_number
 from tallymeans._base.values import NO_INFINITY, Rule, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import packed
+from tallymeans._engine.rows import by_columns, packed
 from tallymeans._kernels.arguments import (
     Array,
     Block,
@@ -27,9 +27,9 @@ from tallymeans._kernels.arguments import (
 from tallymeans._kernels.terms import as_presence, times
 from tallymeans.bayes.discrete import WideningNB, check_smoothing, spread_smoothing
 from tallymeans.bayes.left_out import presence
-from tallymeans.bayes.likelihood import Likelihood, Scorer
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
-from tallymeans.bayes.score_tables import build_table, by_column, split_zeros, widen
+from tallymeans.bayes.score_tables import build_table, by_column, split_zeros
 from tallymeans.bayes.screening import screen_for
 
 _ONLY_SHARES = Rule(
@@ -82,15 +82,27 @@ class PresenceTally:
         present, missing = widen(self.present, n_columns), widen(self.missing, n_columns)
         return PresenceTally(self.class_weights, present, missing)
 
-    def left_out(
-        self, labelled: LabelledRows, binarize: float | None, alpha: Any, beta: Any
-    ) -> Floats:
-        k, d = self.present.shape
-        smoothing = spread_smoothing(alpha, d), spread_smoothing(alpha if beta is None else beta, d)
-        scores = Bernoulli(self.log_present(*smoothing), binarize).scores(labelled.rows, k)
-        absent = np.maximum(self.class_weights[:, None] - self.missing - self.present, 0)
-        threshold = _threshold_for(binarize, labelled.rows.dtype)
-        return presence.bernoulli(labelled, scores, threshold, (self.present, absent), smoothing)
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.present.nbytes
+
+    def left_out(self, binarize: float | None, alphas: Any, beta: Any) -> LeftOutScorer:
+        def complete(present: Floats, missing: Floats) -> tuple[Floats, Floats]:
+            absent = np.maximum(self.class_weights[:, None] - missing - present, 0)
+            return absent, present + absent
+
+        absent, observed = by_columns(complete, self.present, self.missing)
+        d, scorers = self.present.shape[1], []
+        for alpha in alphas:
+            smoothing = (
+                spread_smoothing(alpha, d),
+                spread_smoothing(alpha if beta is None else beta, d),
+            )
+            full = Bernoulli(self.log_present(*smoothing), binarize)
+            threshold_for = functools.partial(_threshold_for, binarize)
+            counts = self.present, absent, observed
+            scorers.append(presence.bernoulli(full, threshold_for, counts, smoothing))
+        return lambda labelled: (score(labelled) for score in scorers)
 
     def marks(self, alphas: Floats, betas: Floats) -> Floats:
         sizes = self.class_weights[:, None] - self.missing
@@ -229,10 +241,8 @@ class BernoulliNB(WideningNB[PresenceTally]):
         alphas = self._alphas(n_columns)
         return alphas, alphas if self.beta is None else spread_smoothing(self.beta, n_columns, 0)
 
-    def _left_out(
-        self, tally: PresenceTally, labelled: LabelledRows, alphas: Any
-    ) -> Iterator[Floats]:
-        return (tally.left_out(labelled, self.binarize, alpha, self.beta) for alpha in alphas)
+    def _left_out(self, tally: PresenceTally, alphas: Any) -> LeftOutScorer:
+        return tally.left_out(self.binarize, alphas, self.beta)
 
     def _marks(self, names: Array) -> list[Marks]:
         return [Marks(self._tally_so_far().marks(*self._smoothing(len(names))), names)]

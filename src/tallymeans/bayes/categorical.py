@@ -2,13 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
+from tallymeans._base.counts import unstored_weights
 from tallymeans._base.estimator import check_table_size
 from tallymeans._base.labels import place
 from tallymeans._base.parameters import check_number, refuse
@@ -19,7 +19,7 @@ from tallymeans._engine.rows import SparseRows, packed
 from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Positions
 from tallymeans.bayes.discrete import LEAST_ALPHA, DiscreteNB
 from tallymeans.bayes.left_out import categories
-from tallymeans.bayes.likelihood import Likelihood, Scorer
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
 from tallymeans.bayes.score_tables import split_zeros
 
@@ -81,10 +81,15 @@ class CategoryTally:
             1.0,
             table_bytes=8 * k * (int(starts[-1]) + d),
         )
+        tally = functools.reduce(operator.add, (CategoryTally(*part[:2], starts) for part in parts))
         if is_sparse:
-            for class_weights, counts, stored in parts:
-                counts[:, starts[:-1]] += np.maximum(class_weights[:, None] - stored, 0)
-        return functools.reduce(operator.add, (CategoryTally(*part[:2], starts) for part in parts))
+            stored = functools.reduce(operator.add, (part[2] for part in parts))
+            tally.counts[:, starts[:-1]] += unstored_weights(labelled, tally.class_weights, stored)
+        return tally
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes
 
     def _codes(self) -> Positions:
         """The code that each level stands for."""
@@ -116,10 +121,10 @@ class CategoryTally:
         counts = place(self.counts, positions, n_classes)
         return CategoryTally(place(self.class_weights, positions, n_classes), counts, starts)
 
-    def left_out(self, labelled: LabelledRows, alpha: float) -> Floats:
-        alpha = max(alpha, LEAST_ALPHA)
-        score = self.likelihood(alpha).array_scorer(labelled.n_labels)
-        return categories.categorical(labelled, score, self.counts, self.starts, alpha)
+    def left_out(self, alphas: Any) -> LeftOutScorer:
+        grid = [max(alpha, LEAST_ALPHA) for alpha in alphas]
+        scorers = [self.likelihood(alpha).array_scorer(len(self.counts)) for alpha in grid]
+        return categories.categorical(scorers, self.counts, self.starts, grid)
 
     def marks(self, alpha: float, names: Array, levels: Any) -> Marks:
         """`levels` has each column's categories, as they are to be shown."""
@@ -174,7 +179,7 @@ class Categorical(Likelihood):
     starts: Positions
 
     def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
-        is_known = values < np.diff(self.starts)[columns]
+        is_known = values < self.starts[columns + 1] - self.starts[columns]
         levels = self.starts[columns] + np.where(is_known, values, 0).astype(np.int64)
         return np.where(is_known, self.log_prob[levels, classes], 0)
 
@@ -256,10 +261,8 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
             "feature_log_prob_": [log_prob[:, span] for span in spans],
         }
 
-    def _left_out(
-        self, tally: CategoryTally, labelled: LabelledRows, alphas: Any
-    ) -> Iterator[Floats]:
-        return (tally.left_out(labelled, alpha) for alpha in alphas)
+    def _left_out(self, tally: CategoryTally, alphas: Any) -> LeftOutScorer:
+        return tally.left_out(alphas)
 
     def _marks(self, names: Array) -> list[Marks]:
         tally = self._tally_so_far()

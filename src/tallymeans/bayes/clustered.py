@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_random_state, get_tags
 
 from tallymeans._base.estimator import Estimator, all_or_nothing
 from tallymeans._base.labels import read_labels
+from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_whole, refuse
 from tallymeans._base.progress import Task
 from tallymeans._base.weights import read_weights
@@ -69,16 +70,17 @@ class ClusteredNB(ClassifierMixin, Estimator):
 
     @all_or_nothing
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model. The arguments are those of `MultinomialNB.fit`."""
         check_whole("n_clusters", self.n_clusters, 1)
         model, random = self._blank_model(), check_random_state(self.random_state)
         rows, attributes = self._read_first(X)
         classes, labels = read_labels(y, rows.n_rows)
         weights = read_weights(sample_weight, rows.n_rows)
+        warn_of_other_order(X=X, y=y, sample_weight=sample_weight)
         # A quick fit names any bad cell by its place in X, before the classes are taken apart.
         model._check_cells(rows, np.zeros_like(labels), weights)
-        task = Task.of_fit(self, X, y, sample_weight, len(classes))
+        task = Task.of_fit(self, X, y, sample_weight, params, len(classes))
         parts = np.zeros(rows.n_rows, np.int32)
         n_parts: list[int] = []
         # NumPy sorts keys of up to 16 bits by counting.

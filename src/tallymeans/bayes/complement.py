@@ -1,16 +1,16 @@
 """Complement Naive Bayes (Rennie et al., 2003): a row goes to the class least like its rest."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from tallymeans._base.counts import CountTally
 from tallymeans._base.parameters import check_flag
-from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.discrete import spread_smoothing
 from tallymeans.bayes.left_out.counts import complement
-from tallymeans.bayes.multinomial import CountingNB, CountTally, log_shares
+from tallymeans.bayes.likelihood import LeftOutScorer
+from tallymeans.bayes.multinomial import CountingNB, log_shares
 
 
 class ComplementNB(CountingNB):
@@ -66,9 +66,9 @@ class ComplementNB(CountingNB):
             "feature_log_prob_": weights.T,
         }
 
-    def _left_out(self, tally: CountTally, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
+    def _left_out(self, tally: CountTally, alphas: Any) -> LeftOutScorer:
         grid = [spread_smoothing(alpha, tally.counts.shape[1]) for alpha in alphas]
-        return complement(labelled, tally.counts, grid, self.norm)
+        return complement(tally.counts, grid, self.norm)
 
     def _scoring_prior(self, n_classes: int) -> Floats:
         return np.ones(n_classes)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.notices import warn
 from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
 from tallymeans._engine.rows import packed
@@ -66,6 +67,7 @@ class DiscreteNB(NaiveBayes[TallyType]):
 class WideningNB(DiscreteNB[TallyType]):
     """A model in which a column of zeros is as good as no column, so that more can be added."""
 
+    @all_or_nothing
     def widen(self, n_features: int) -> Self:
         """Add columns at the end, in place, as if every row so far had been zero in them.
 

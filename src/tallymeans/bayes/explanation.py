@@ -108,6 +108,7 @@ def explanation_of(
     joint: Floats,
     log_prior: Floats,
     temperatures: Floats,
+    biases: Floats,
 ) -> Explanation:
     """`pairs` has two classes for each row, and `joint` their joint log-likelihoods."""
     prior, log_odds = _gap(*log_prior[pairs].T), _gap(*joint.T)
@@ -115,7 +116,8 @@ def explanation_of(
     is_void = (joint == -np.inf).all(axis=1)
     log_odds[is_void] = prior[is_void]
     tables = [_evidence(factor, pairs, is_void, temperatures) for factor in factors]
-    prior, log_odds = prior / temperatures, log_odds / temperatures
+    bias = _gap(*biases[pairs].T)
+    prior, log_odds = prior / temperatures + bias, log_odds / temperatures + bias
     names = [factor.names for factor in factors]
     if any(isinstance(f.rows, SparseRows) and f.likelihood.zeros_speak for f in factors):
         rest = _gap(log_odds, prior + sum(table.sum(axis=1) for table in tables))

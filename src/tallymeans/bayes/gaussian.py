@@ -1,6 +1,6 @@
 """The Gaussian likelihood: each column is normal within a class."""
 
-from collections.abc import Iterator
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +8,15 @@ import numpy as np
 
 from tallymeans._base.moments import MomentTally
 from tallymeans._base.parameters import check_number
-from tallymeans._base.values import NO_INFINITY, require
+from tallymeans._base.values import LEAST_SQUARABLE, NO_INFINITY, TOO_SMALL, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import packed
+from tallymeans._engine.rows import by_columns, copied, packed
 from tallymeans._kernels.arguments import Array, Floats, GaussianTables
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.learning import class_shares, read_priors
 from tallymeans.bayes.left_out import measurements
-from tallymeans.bayes.likelihood import Likelihood, Scorer
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, gaussian_marks
 from tallymeans.bayes.score_tables import by_column, split_zeros
 
@@ -26,7 +26,7 @@ _AUTO_SMOOTHING = 1e-9
 class Smoothing:
     """The way from a class's scatter and weight to its variance."""
 
-    def __init__(self, tally: MomentTally, var_smoothing: Any) -> None:
+    def __init__(self, tally: MomentTally, var_smoothing: Any, names: Any = None) -> None:
         self.column_mean, self.column_variance = tally.column_moments()
         require(bool(np.isfinite(self.column_variance).all()))
         if var_smoothing == "auto":
@@ -34,15 +34,36 @@ class Smoothing:
         else:
             self.epsilon = var_smoothing * self.column_variance.max()
         self._stands_in = var_smoothing == "auto" or self.epsilon == 0
+        is_faint = self.column_variance + self.epsilon < LEAST_SQUARABLE**2
+        if is_faint.any():
+            self._refuse_underflow(tally, is_faint, names)
+
+    def _refuse_underflow(self, tally: MomentTally, is_faint: Array, names: Any) -> None:
+        """A column without variance must be constant, and not merely too small to square."""
+
+        def vary(weight: Floats, anchor: Floats, offset: Floats, mean: Floats) -> tuple[Array]:
+            return (((weight > 0) & ((anchor != mean) | (offset != 0))).any(axis=0),)
+
+        is_lost = is_faint & by_columns(vary, *tally.tables[:3], self.column_mean)[0]
+        if is_lost.any():
+            column = int(is_lost.argmax())
+            name = column if names is None else names[column]
+            raise ValueError(f"{TOO_SMALL} Column {name!r} varies by less than 1e-150.")
 
     def __call__(self, scatter: Floats, weight: Floats) -> Floats:
+        columns = self.column_variance, np.atleast_1d(self.epsilon)
+        return by_columns(self._variance, scatter, weight, *columns)[0]
+
+    def _variance(
+        self, scatter: Floats, weight: Floats, column_variance: Floats, epsilon: Floats
+    ) -> tuple[Floats]:
         seen = weight > 0
-        variance = np.where(seen, scatter / weight, self.column_variance)
+        variance = np.where(seen, scatter / weight, column_variance)
         if self._stands_in:
             # A class that is constant in a column is as sure of it as its weight allows.
-            stand_in = np.minimum(self.column_variance / weight, np.finfo(np.float64).max / 2)
+            stand_in = np.minimum(column_variance / weight, np.finfo(np.float64).max / 2)
             variance = np.where(seen & (variance == 0), stand_in, variance)
-        return variance + self.epsilon
+        return (variance + epsilon,)
 
 
 @dataclass
@@ -54,14 +75,23 @@ class Gaussian(Likelihood):
 
     @staticmethod
     def of(tally: MomentTally, smoothing: Smoothing) -> "Gaussian":
-        mean = np.where(tally.weight > 0, tally.anchor + tally.offset, smoothing.column_mean)
-        return Gaussian(mean.T.copy(), smoothing(tally.scatter, tally.weight).T.copy())
+        (mean,) = by_columns(
+            lambda weight, anchor, offset, pooled: (np.where(weight > 0, anchor + offset, pooled),),
+            *tally.tables[:3],
+            smoothing.column_mean,
+        )
+        variance = smoothing(tally.scatter, tally.weight)
+        return Gaussian(copied(mean.T, order="C"), copied(variance.T, order="C"))
+
+    @functools.cached_property
+    def _is_silent(self) -> Array:
+        return (self.variance == 0).any(axis=1)
 
     def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
         variance = self.variance[columns, classes]
         deviations = (values - self.mean[columns, classes]) / np.sqrt(variance)
         terms = -0.5 * (deviations**2 + np.log(2 * np.pi) + np.log(variance))
-        return np.where(np.isnan(values) | (self.variance == 0).any(axis=1)[columns], 0, terms)
+        return np.where(np.isnan(values) | self._is_silent[columns], 0, terms)
 
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
         with np.errstate(all="ignore"):
@@ -79,10 +109,11 @@ class Gaussian(Likelihood):
         return lambda block, out: score(block, tables, *rest, log_prior, out)
 
 
-def left_out_scores(tally: MomentTally, labelled: LabelledRows, var_smoothing: Any) -> Floats:
+def left_out_moments(tally: MomentTally, var_smoothing: Any, n_alphas: int) -> LeftOutScorer:
     smoothing = Smoothing(tally, var_smoothing)
-    score = Gaussian.of(tally, smoothing).array_scorer(labelled.n_labels)
-    return measurements.gaussian(labelled, score, tally, smoothing)
+    score_all = Gaussian.of(tally, smoothing).array_scorer(len(tally.weight))
+    score = measurements.gaussian(score_all, tally, smoothing)
+    return lambda labelled: iter([score(labelled)] * n_alphas)
 
 
 class GaussianNB(NaiveBayes[MomentTally]):
@@ -150,10 +181,8 @@ class GaussianNB(NaiveBayes[MomentTally]):
             "_moments": tally,
         }
 
-    def _left_out(
-        self, tally: MomentTally, labelled: LabelledRows, alphas: Any
-    ) -> Iterator[Floats]:
-        yield left_out_scores(tally, labelled, self.var_smoothing)
+    def _left_out(self, tally: MomentTally, alphas: Any) -> LeftOutScorer:
+        return left_out_moments(tally, self.var_smoothing, len(alphas))
 
     def _fixed_prior(self, n_classes: int) -> Floats | None:
         return None if self.priors is None else read_priors("priors", self.priors, n_classes)

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Generic, Self, TypeVar
 
@@ -11,6 +11,7 @@ from sklearn.callback import with_callbacks
 
 from tallymeans._base.estimator import Estimator, all_or_nothing, check_table_size
 from tallymeans._base.labels import encode_labels, positions_in, read_labels
+from tallymeans._base.pairing import warn_of_other_keys, warn_of_other_order
 from tallymeans._base.parameters import as_floats, check_flag
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming, Rule, require
@@ -18,13 +19,14 @@ from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arguments import Array, Floats, Labels
-from tallymeans.bayes.likelihood import Tally
-from tallymeans.bayes.tuning import choose_alpha, fit_temperature, left_out_prior
+from tallymeans.bayes.calibration import calibrate
+from tallymeans.bayes.likelihood import LeftOutScorer, Tally
+from tallymeans.bayes.tuning import choose_alpha, with_priors
 
 TallyType = TypeVar("TallyType", bound=Tally)
 
 #: Chosen from the first batch, and kept.
-_TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_")
+_TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_", "class_bias_")
 
 
 class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
@@ -49,15 +51,14 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     def _estimate(self, tally: TallyType) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _left_out(self, tally: TallyType, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
-        """For each alpha, the rows' log-likelihoods with each taken off the tally in turn."""
+    def _left_out(self, tally: TallyType, alphas: Any) -> LeftOutScorer: ...
 
     @abstractmethod
     def _fixed_prior(self, n_classes: int) -> Floats | None: ...
 
     @all_or_nothing
     @with_callbacks
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model afresh.
 
         Parameters
@@ -67,22 +68,28 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
             Labels of any one sortable type.
         sample_weight : array-like of shape (n_samples,), optional
             A weight of 3 counts as three rows, and one of 0 as none.
+        **params
+            Metadata for callbacks, such as `X_val`, under scikit-learn's metadata routing.
         """
         rows, columns = self._read_first(X)
         classes, labels = read_labels(y, rows.n_rows)
         weights = read_weights(sample_weight, rows.n_rows)
-        task = Task.of_fit(self, X, y, sample_weight)
+        warn_of_other_order(X=X, y=y, sample_weight=sample_weight)
+        task = Task.of_fit(self, X, y, sample_weight, params)
         self._learn(LabelledRows(rows, labels, len(classes), weights), classes, columns, None)
         task.end(dict)
         return self
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    @with_callbacks
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Self:
         """Add a batch of rows. Any batches give the model that `fit` gives on all of them.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, **params
             As for `fit`.
         classes : array-like, optional
             Every label that will ever appear. The first call needs it.
@@ -111,9 +118,12 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
                 f"in the initial classes {known}."
             )
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=True)
+        warn_of_other_order(X=X, y=y, sample_weight=sample_weight)
+        task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
         self._learn(
             LabelledRows(rows, positions[labels], len(known), weights), known, columns, earlier
         )
+        task.end(dict)
         return self
 
     def _learn(
@@ -124,6 +134,8 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         earlier: TallyType | None,
     ) -> None:
         self._check_model(len(classes), labelled.rows.n_columns)
+        for name in ("priors", "class_prior"):
+            warn_of_other_keys(name, getattr(self, name, None), classes, "classes")
         with self._blaming(labelled.rows), np.errstate(all="ignore"):
             tally = self._tally(labelled)
             if earlier is None:
@@ -138,36 +150,37 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
             self._tally(LabelledRows(rows, labels, 1, weights))
 
     def _tune(self, tally: TallyType, labelled: LabelledRows) -> dict[str, Any]:
-        alpha, tuned = getattr(self, "alpha", None), {}
+        alpha = getattr(self, "alpha", None)
+        tuned: dict[str, Any] = {}
         if not (isinstance(alpha, str) or self.calibrate):
             return {}
         if not tally.class_weights.any():
             raise ValueError(
                 "The first batch fixes alpha and the temperature, so it needs some weight."
             )
-        fixed = self._scoring_prior(labelled.n_labels)
+        class_weights, fixed = tally.class_weights, self._scoring_prior(labelled.n_labels)
 
-        def left_out(piece: LabelledRows, alphas: Any) -> Iterator[Floats]:
-            log_prior = left_out_prior(piece, tally.class_weights, fixed)
-            return (scores + log_prior for scores in self._left_out(tally, piece, alphas))
+        def left_out(alphas: Any) -> LeftOutScorer:
+            return with_priors(self._left_out(tally, alphas), class_weights, fixed)
 
         if isinstance(alpha, str):
-            tuned["alpha_"], tuned["loo_score_"] = alpha, _ = choose_alpha(labelled, left_out)
+            alpha, accuracy = choose_alpha(labelled, class_weights, tally.nbytes, left_out)
+            tuned = {"alpha_": alpha, "loo_score_": accuracy}
         if self.calibrate:
-            tuned["temperature_"], tuned["length_power_"] = fit_temperature(
+            tuned["temperature_"], tuned["length_power_"], tuned["class_bias_"] = calibrate(
                 labelled,
-                lambda piece: (
-                    next(left_out(piece, [alpha])),
-                    self._left_out_lengths(tally, piece),
-                ),
+                left_out([alpha]),
+                self._left_out_lengths(tally),
+                np.log(class_weights if fixed is None else fixed),
+                self._fixed_prior(labelled.n_labels),
             )
         return tuned
 
     def _scoring_prior(self, n_classes: int) -> Floats | None:
         return self._fixed_prior(n_classes)
 
-    def _left_out_lengths(self, tally: TallyType, labelled: LabelledRows) -> Floats:
-        return np.zeros(len(labelled.labels))
+    def _left_out_lengths(self, tally: TallyType) -> Callable[[LabelledRows], Floats] | None:
+        return None
 
     def _kept_attributes(self) -> dict[str, Any]:
         tuned = {name: self.__dict__[name] for name in _TUNED if name in self.__dict__}

@@ -1,13 +1,13 @@
 """What every likelihood provides, and the passes that score rows with one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from tallymeans._base.values import require
-from tallymeans._engine.blocks import map_blocks
+from tallymeans._engine.blocks import LabelledRows, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._kernels.arguments import Array, Block, Dense, Floats, Labels, Screen
@@ -19,6 +19,9 @@ Scorer: TypeAlias = Callable[[Block, Floats], bool]
 Finish: TypeAlias = Callable[[Floats, slice], object]
 #: Takes the position of each row's best class, and the block's span.
 Keep: TypeAlias = Callable[[Labels, slice], object]
+#: Gives some rows' log-likelihoods with each taken off the tally in turn: a table for each alpha.
+#: It holds all that is the size of the model, so that a call costs only what its rows do.
+LeftOutScorer: TypeAlias = Callable[[LabelledRows], Iterator[Floats]]
 
 _CELLS_AT_A_TIME = 2**16
 
@@ -28,6 +31,9 @@ class Tally(Protocol):
 
     @property
     def class_weights(self) -> Floats: ...
+
+    @property
+    def nbytes(self) -> int: ...
 
     def __add__(self, other: Self) -> Self: ...
 

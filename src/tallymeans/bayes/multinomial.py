@@ -1,68 +1,35 @@
 """The multinomial likelihood: each class spreads its counts over the columns."""
 
-import functools
-import operator
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from tallymeans._base.labels import place
+from tallymeans._base.counts import CountTally
 from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, packed
-from tallymeans._kernels.arguments import Array, Block, Floats, Labelled, Labels, Screen
+from tallymeans._kernels.arguments import Array, Floats, Screen
 from tallymeans._kernels.terms import times
 from tallymeans.bayes.discrete import WideningNB, spread_smoothing
 from tallymeans.bayes.left_out import counts as left_out
-from tallymeans.bayes.likelihood import Likelihood, Scorer
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood, Scorer
 from tallymeans.bayes.marks import Marks, count_marks
-from tallymeans.bayes.score_tables import build_table, by_column, widen
+from tallymeans.bayes.score_tables import build_table, by_column
 from tallymeans.bayes.screening import screen_for
 
 
-@dataclass(frozen=True)
-class CountTally:
-    class_weights: Floats
-    counts: Floats
+def left_out_counts(tally: CountTally, alphas: Any) -> LeftOutScorer:
+    grid = [spread_smoothing(alpha, tally.counts.shape[1]) for alpha in alphas]
+    return left_out.multinomial(Multinomial, tally.counts, grid)
 
-    @staticmethod
-    def of(labelled: LabelledRows) -> "CountTally":
-        k, d = labelled.n_labels, labelled.rows.n_columns
 
-        def add(tally: CountTally, block: Block, owned: Labelled) -> None:
-            require(kernels.count.add_counts(block, owned, tally.class_weights, tally.counts))
-
-        parts = labelled.tally(
-            lambda: CountTally(np.zeros(k), np.zeros((k, d))), add, 0.25, table_bytes=8 * k * d
-        )
-        return functools.reduce(operator.add, parts)
-
-    def __add__(self, other: "CountTally") -> "CountTally":
-        return CountTally(self.class_weights + other.class_weights, self.counts + other.counts)
-
-    def placed(self, positions: Labels, n_classes: int) -> "CountTally":
-        return CountTally(
-            place(self.class_weights, positions, n_classes),
-            place(self.counts, positions, n_classes),
-        )
-
-    def widened(self, n_columns: int) -> "CountTally":
-        return CountTally(self.class_weights, widen(self.counts, n_columns))
-
-    def left_out(self, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
-        k, d = self.counts.shape
-        grid = [spread_smoothing(alpha, d) for alpha in alphas]
-        return left_out.multinomial(
-            labelled, lambda table: Multinomial(table).scores(labelled.rows, k), self.counts, grid
-        )
-
-    def marks(self, alphas: Floats) -> Floats:
-        sizes = self.counts.sum(axis=1, keepdims=True)
-        return count_marks(self.counts, sizes, alphas, alphas.sum(), self.class_weights)
+def word_marks(tally: CountTally, alphas: Floats) -> Floats:
+    sizes = tally.counts.sum(axis=1, keepdims=True)
+    return count_marks(tally.counts, sizes, alphas, alphas.sum(), tally.class_weights)
 
 
 @dataclass
@@ -114,8 +81,8 @@ class CountingNB(WideningNB[CountTally]):
     def _tally_so_far(self) -> CountTally:
         return CountTally(self.class_count_, self.feature_count_)
 
-    def _left_out_lengths(self, tally: CountTally, labelled: LabelledRows) -> Floats:
-        return left_out.shared_lengths(labelled, tally.counts)
+    def _left_out_lengths(self, tally: CountTally) -> Callable[[LabelledRows], Floats]:
+        return left_out.shared_lengths(tally.counts)
 
     def _temperatures(self, rows: Rows) -> Any:
         if not (power := self.__dict__.get("length_power_")):
@@ -125,7 +92,7 @@ class CountingNB(WideningNB[CountTally]):
         return super()._temperatures(rows) * (1 + lengths) ** power
 
     def _marks(self, names: Array) -> list[Marks]:
-        return [Marks(self._tally_so_far().marks(self._alphas(len(names))), names)]
+        return [Marks(word_marks(self._tally_so_far(), self._alphas(len(names))), names)]
 
     def _likelihood(self) -> Multinomial:
         shape = len(self.classes_), self.n_features_in_
@@ -151,8 +118,8 @@ class MultinomialNB(CountingNB):
     class_prior : array-like of shape (n_classes,), optional
         Fixed priors, in the order of `classes_`.
     calibrate : bool, default=False
-        Whether to make probabilities honest, with a temperature fitted to left-out rows.
-        It changes no label.
+        Whether to make probabilities honest, with a temperature and a bias for each class that are
+        fitted to left-out rows. `predict` follows them.
 
     Attributes
     ----------
@@ -164,6 +131,8 @@ class MultinomialNB(CountingNB):
         With ``alpha="auto"``: the value chosen, and its leave-one-out accuracy.
     temperature_, length_power_ : float
         With `calibrate`: scores are divided by ``temperature_ * (1 + length) ** length_power_``.
+    class_bias_ : ndarray of shape (n_classes,)
+        With `calibrate`: what is then added to them.
     n_features_in_, feature_names_in_
         The number of columns and, after a fit on a data frame, their names.
     """
@@ -183,8 +152,8 @@ class MultinomialNB(CountingNB):
         self.class_prior = class_prior
         self.calibrate = calibrate
 
-    def _left_out(self, tally: CountTally, labelled: LabelledRows, alphas: Any) -> Iterator[Floats]:
-        return tally.left_out(labelled, alphas)
+    def _left_out(self, tally: CountTally, alphas: Any) -> LeftOutScorer:
+        return left_out_counts(tally, alphas)
 
     def _estimate(self, tally: CountTally) -> dict[str, Any]:
         log_prob = log_shares(tally.counts, self._alphas(tally.counts.shape[1]))

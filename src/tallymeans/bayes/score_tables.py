@@ -15,10 +15,6 @@ _CELLS_AT_A_TIME = 2**16
 _MILD = 1e3
 
 
-def widen(table: Floats, n_columns: int) -> Floats:
-    return np.pad(table, [(0, 0), (0, n_columns - table.shape[1])])
-
-
 def by_column(attribute: Any, name: str, n_classes: int, n_columns: int) -> Floats:
     """A (classes, columns) attribute as a kernel's table. Ours are stored so as to need no copy."""
     table = as_floats(name, attribute)

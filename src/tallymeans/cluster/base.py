@@ -8,21 +8,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from tallymeans._base.estimator import Estimator, check_table_size
-from tallymeans._base.matrices import as_rows
+from tallymeans._base.estimator import Estimator
+from tallymeans._base.matrices import as_rows, is_plain_array
 from tallymeans._base.names import feature_names
 from tallymeans._base.notices import warn
+from tallymeans._base.pairing import warn_of_other_keys, warn_of_other_order
 from tallymeans._base.parameters import as_floats, check_option, check_whole, refuse
 from tallymeans._base.values import Blaming
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import Rows, copied, in_steps
 from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.cluster.codebook import Codebook, weighted_sum
 from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
 from tallymeans.cluster.partition import Points
-from tallymeans.cluster.seeding import check_enough_rows
+from tallymeans.cluster.seeding import check_size
 from tallymeans.cluster.sparse import label_few_cells
 
 
@@ -50,13 +51,13 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         elif not callable(self.init) and np.ndim(self.init) == 0:
             refuse("init", self.init, "'k-means++', 'random', an array of centres or a callable")
 
+    def _read_first(self, X: Any) -> tuple[Rows, dict[str, Any]]:
+        rows, columns = super()._read_first(X)
+        warn_of_other_keys("init", self.init, columns.get("feature_names_in_"), "columns")
+        return rows, columns
+
     def _check_size(self, rows: Rows) -> None:
-        check_enough_rows(rows, self.n_clusters)
-        check_table_size(
-            int(self.n_clusters) * rows.n_columns,
-            f"{self.n_clusters:,} clusters by {rows.n_columns:,} columns",
-            "Use fewer of either.",
-        )
+        check_size(rows, self.n_clusters)
 
     def _label_attributes(
         self, points: Points, weights: Floats | None, labels: Labels, squares: Floats
@@ -82,12 +83,14 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             )
 
     def _fitted_centres(self) -> Floats:
-        centres = as_floats("cluster_centers_", self.cluster_centers_)
+        centres = self.cluster_centers_
+        if not is_plain_array(centres):
+            centres = as_floats("cluster_centers_", centres)
         if centres.shape[1:] != (self.n_features_in_,) or not centres.size:
             raise ValueError(f"cluster_centers_ must be (clusters, {self.n_features_in_}).")
-        if not np.isfinite(centres).all():
+        if not all(in_steps(centres, lambda span: np.isfinite(centres[span]).all())):
             raise ValueError("cluster_centers_ contains NaN or infinity.")
-        return centres
+        return centres if centres.dtype == np.float64 else copied(centres, np.float64)
 
     def _prepare(self, rows: Rows) -> tuple[Points, Codebook]:
         return self._points(rows), codebook_for(rows, self._fitted_centres())
@@ -95,14 +98,18 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
         return as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Labels:
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Labels:
         """Fit, and return each row's cluster."""
-        self.fit(X, sample_weight=sample_weight)
+        self.fit(X, y, sample_weight, **params)
         return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Array:
         """Fit, and return each row's distance to each centre."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X, y, sample_weight, **params).transform(X)
 
     def predict(self, X: Any) -> Labels:
         """The nearest centre of each row, ties going to the lowest index."""
@@ -151,6 +158,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         """Minus the inertia of these rows, so that more is better."""
         rows = self._read(X)
         weights = read_weights(sample_weight, rows.n_rows)
+        warn_of_other_order(X=X, sample_weight=sample_weight)
         with Blaming(rows, RULES):
             return -self._label_all(*self._prepare(rows), weights)["inertia_"]
 
@@ -176,9 +184,20 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         check_whole("n", n, 1)
         labels, rows = self.predict(X), as_rows(shown, type(self).__name__)
         weights = read_weights(sample_weight, rows.n_rows)
+        warn_of_other_order(X=X, sample_weight=sample_weight)
+        weights, n_empty = self._counted_weights(self._read(X), weights)
         labelled = LabelledRows(rows, labels, len(self.cluster_centers_), weights)
         with Blaming(rows, RULES):
-            return describe_clusters(labelled, feature_names(self, names), n, is_words)
+            description = describe_clusters(labelled, feature_names(self, names), n, is_words)
+        description.n_empty = n_empty
+        return description
+
+    def _counted_weights(self, rows: Rows, weights: Floats | None) -> tuple[Floats | None, float]:
+        """The weights without the rows that the metric cannot place, and the weight of those."""
+        with Blaming(rows, RULES):
+            points = self._points(rows, weights)
+        blank = blank_rows(points.rows)
+        return points.weights, float(len(blank) if weights is None else weights[blank].sum())
 
     def _label_all(
         self, points: Points, codebook: Codebook, weights: Floats | None

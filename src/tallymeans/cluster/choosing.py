@@ -11,31 +11,39 @@ from tallymeans._base.matrices import as_rows
 from tallymeans._base.moments import MomentTally
 from tallymeans._base.names import feature_names
 from tallymeans._base.notices import warn
+from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_whole, refuse
 from tallymeans._base.printing import table_text
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Array, Floats
 from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.description import empty_rows_note
 from tallymeans.cluster.kmeans import KMeans
+from tallymeans.cluster.seeding import check_size
 
 _DOMINANT_SHARE = 0.98
 
 
 @dataclass(frozen=True, repr=False)
 class KChoice:
-    """What `choose_k` found. `inertia` and `calinski_harabasz` have an entry for each of `ks`."""
+    """What `choose_k` found. `inertia` and `calinski_harabasz` have an entry for each of `ks`.
+
+    `n_empty` is the weight of the all-zero rows, which the cosine leaves out of both.
+    """
 
     best_k: int
     model: Any
     ks: Array
     inertia: Floats
     calinski_harabasz: Floats
+    n_empty: float = 0.0
 
     def __repr__(self) -> str:
         marks = ["best" * (k == self.best_k) for k in self.ks.tolist()]
         rows = zip(self.ks, self.inertia, self.calinski_harabasz, marks, strict=True)
-        return table_text([("k", "inertia", "Calinski-Harabasz", ""), *rows])
+        table = table_text([("k", "inertia", "Calinski-Harabasz", ""), *rows])
+        return "\n".join([table, *empty_rows_note(self.n_empty)])
 
 
 def choose_k(
@@ -59,6 +67,11 @@ def choose_k(
         refuse("estimator", estimator, "a KMeans or MiniBatchKMeans of tallymeans")
     rows = as_rows(X, "choose_k")
     tried, weights = _checked_ks(ks, rows.n_rows), read_weights(sample_weight, rows.n_rows)
+    warn_of_other_order(X=X, sample_weight=sample_weight)
+    check_size(rows, tried[-1])
+    weights, n_empty = estimator._counted_weights(rows, weights)
+    if n_empty and (n_counted := np.count_nonzero(np.asarray(weights))) <= tried[-1]:
+        raise ValueError(f"ks goes up to {tried[-1]}, but only {n_counted} rows are not empty.")
     whole = KMeans(1, metric=estimator.metric, random_state=0).fit(X, sample_weight=weights)
     total_weight = rows.n_rows if weights is None else weights.sum()
     # Weights that sum to less than their rows are shares, not repeats.
@@ -75,7 +88,9 @@ def choose_k(
     if estimator.metric == "euclidean":
         _warn_of_one_column(whole, LabelledRows(rows, whole.labels_, 1, weights))
     _warn_of_the_edge(best.n_clusters, [k for k in tried if k > 1])
-    return KChoice(best.n_clusters, best, np.array(tried), np.array(inertias), np.array(scores))
+    return KChoice(
+        best.n_clusters, best, np.array(tried), np.array(inertias), np.array(scores), n_empty
+    )
 
 
 def _checked_ks(ks: Any, n_rows: int) -> list[int]:

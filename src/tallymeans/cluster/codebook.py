@@ -1,5 +1,6 @@
 """Centres made ready for rows: what can be measured against them, dense or CSR."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import numpy as np
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import Rows, in_steps
 from tallymeans._kernels.arguments import (
     CHUNK_ROWS,
     Block,
@@ -24,9 +25,27 @@ _DISTANCES_AT_A_TIME = 2**16
 
 def styled(centres: Floats, style: CentreStyle) -> Floats:
     """The centres as they will be published, in float64. Labels are decided against these."""
-    if style.unit:
-        centres = centres / np.sqrt(np.einsum("ij,ij->i", centres, centres))[:, None]
-    return centres.astype(np.float32).astype(np.float64) if style.single else centres
+    if not (style.unit or style.single):
+        return centres
+    out = np.empty_like(centres)
+    norms = np.sqrt(sq_norms(centres))[:, None] if style.unit else 1
+
+    def write(columns: slice) -> None:
+        scaled = centres[:, columns] / norms
+        out[:, columns] = scaled.astype(np.float32) if style.single else scaled
+
+    in_steps(centres, write, axis=1)
+    return out
+
+
+def sq_norms(centres: Floats, origin: Floats | None = None) -> Floats:
+    """Each centre's squared distance from the origin."""
+
+    def add(columns: slice) -> Floats:
+        part = centres[:, columns] if origin is None else centres[:, columns] - origin[columns]
+        return np.einsum("ij,ij->i", part, part)
+
+    return functools.reduce(np.add, in_steps(centres, add, axis=1))
 
 
 class Codebook(ABC):

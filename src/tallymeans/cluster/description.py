@@ -10,6 +10,9 @@ from tallymeans._base.printing import cell_text, table_text
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Array
 
+#: By dtype, the share of a value that a few roundings can make.
+_ROUNDINGS = {char: 4 * float(np.finfo(char).eps) for char in "fd"}
+
 
 class Trait(NamedTuple):
     """A column's mean in a cluster and in all rows, and their gap in standard deviations."""
@@ -31,9 +34,11 @@ class Description(list[Cluster]):
     """The clusters in order. It prints as a table, or as lists of words for sparse rows."""
 
     is_words = False
+    #: The weight of the all-zero rows, which under the cosine are in no cluster.
+    n_empty = 0.0
 
     def __repr__(self) -> str:
-        return "\n".join(map(self._text_of, self))
+        return "\n".join([*map(self._text_of, self), *empty_rows_note(self.n_empty)])
 
     def _text_of(self, cluster: Cluster) -> str:
         title = f"Cluster {cluster.label}: {cluster.size:,.10g} rows ({cluster.share:.0%})"
@@ -45,20 +50,27 @@ class Description(list[Cluster]):
         return f"{title}\n{table_text([('column', 'mean', 'overall', 'deviations'), *lines])}"
 
 
+def empty_rows_note(n_empty: float) -> list[str]:
+    return [f"Left out: {n_empty:,.10g} empty rows, which have no direction."] * (n_empty > 0)
+
+
 @np.errstate(all="ignore")
 def describe_clusters(labelled: LabelledRows, names: Array, n: int, is_words: bool) -> Description:
     tally: Any = MomentTally.of(labelled)
     overall, variance = tally.column_moments()
-    gaps = tally.gaps_from(overall)
-    deviations = np.where(variance > 0, gaps / np.sqrt(variance), 0)
-    description = Description()
+    # 0.1 + 0.2 is not 0.3, but the difference sets no cluster apart.
+    rounding = _ROUNDINGS.get(labelled.rows.dtype.char, 0) * np.abs(overall)
+    spread = np.where(variance > 0, np.sqrt(variance), np.inf)
+    description, total = Description(), float(tally.class_weights.sum())
     description.is_words = is_words
-    # A word marks a cluster by being there, and a rare one should not outrank a telling one.
-    strengths = gaps if description.is_words else np.abs(deviations)
     for label, size in enumerate(tally.class_weights.tolist()):
-        chosen = strongest(strengths[label], n)
+        diffs = (tally.anchor[label] - overall) + tally.offset[label]
+        diffs[(tally.weight[label] == 0) | (np.abs(diffs) <= rounding)] = 0
+        deviations = diffs / spread
+        # A word marks a cluster by being there, and a rare one should not outrank a telling one.
+        chosen = strongest(diffs if is_words else np.abs(deviations), n)
         means = tally.anchor[label, chosen] + tally.offset[label, chosen]
-        figures = np.array([means, overall[chosen], deviations[label, chosen]]).tolist()
-        share = size / float(tally.class_weights.sum())
+        figures = np.array([means, overall[chosen], deviations[chosen]]).tolist()
+        share = size / total if total else 0.0
         description.append(Cluster(label, size, share, list(map(Trait, names[chosen], *figures))))
     return description

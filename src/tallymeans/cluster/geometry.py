@@ -1,10 +1,11 @@
 """Where the two metrics and the two kinds of rows part ways."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from tallymeans._base.values import NO_INFINITY, NO_NAN, require
+from tallymeans._base.values import LEAST_SQUARABLE, NO_INFINITY, NO_NAN, TOO_SMALL, require
 from tallymeans._engine.rows import Rows, SparseRows, cut
 from tallymeans._kernels.arguments import Array, CentreStyle, Floats
 from tallymeans._kernels.reading import cells
@@ -34,9 +35,22 @@ def codebook_for(rows: Rows, centres: Floats) -> Codebook:
 
 def partition_for(points: Points, centres: Floats) -> Partition:
     kind = SparsePartition if isinstance(points.rows, SparseRows) else DensePartition
+    if points.resolution:
+        equate_rounded_copies(centres, points.resolution)
     partition = kind(points, centres)
     partition.settle()
     return partition
+
+
+def equate_rounded_copies(centres: Floats, resolution: float) -> None:
+    """Multiples of one row differ by rounding at unit length, yet make one cluster."""
+    axis = np.cos(np.arange(centres.shape[1])) / math.sqrt(centres.shape[1])
+    positions = np.einsum("ij,j->i", centres, axis)
+    order = positions.argsort(kind="stable")
+    for pair in np.flatnonzero(np.diff(positions[order]) ** 2 <= resolution):
+        first, second = centres[order[pair]], centres[order[pair + 1]]
+        if ((first - second) ** 2).sum() <= resolution:
+            second[:] = first
 
 
 def as_points(rows: Rows, weights: Floats | None, metric: str, single: bool) -> Points:
@@ -47,6 +61,19 @@ def as_points(rows: Rows, weights: Floats | None, metric: str, single: bool) -> 
             weights = np.ones(rows.n_rows) if weights is None else weights.copy()
             weights[blank] = 0
     return Points(rows, weights, CentreStyle(unit=metric == "cosine", single=single))
+
+
+def check_scale(rows: Rows, centres: Floats) -> None:
+    """Refuse rows that are all too small to square. Any ordinary centre shows that they are not."""
+    if any(np.abs(centre).max() >= LEAST_SQUARABLE for centre in centres):
+        return
+    largest = 0.0
+    for span in cut(range(rows.n_rows), rows.holding(2**16)):
+        largest = max(largest, np.abs(cells(rows.block(span)).values).max(initial=0))
+        if largest >= LEAST_SQUARABLE:
+            return
+    if largest > 0:
+        raise ValueError(f"{TOO_SMALL} The largest in X has size {largest:g}.")
 
 
 def blank_rows(rows: Rows) -> Array:

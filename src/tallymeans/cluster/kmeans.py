@@ -8,6 +8,7 @@ from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
+from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
 from tallymeans._base.values import Blaming
@@ -111,7 +112,7 @@ class KMeans(BaseKMeans):
 
     @all_or_nothing
     @with_callbacks
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Find the centres.
 
         Parameters
@@ -120,14 +121,17 @@ class KMeans(BaseKMeans):
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 0 gets a label, and has no other effect.
+        **params
+            Metadata for callbacks, such as `X_val`, under scikit-learn's metadata routing.
         """
         self._check_parameters()
         rows, attributes = self._read_first(X)
         self._check_size(rows)
         rows = rows.for_many_passes()
         weights = read_weights(sample_weight, rows.n_rows)
+        warn_of_other_order(X=X, sample_weight=sample_weight)
         n_starts = count_starts(self.init, self.n_init, 10)
-        task = Task.of_fit(self, X, y, sample_weight, n_starts + 1)
+        task = Task.of_fit(self, X, y, sample_weight, params, n_starts + 1)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
             best = self._solve(X, points, n_starts, task)

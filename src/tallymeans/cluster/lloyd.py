@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallymeans._base.progress import Task
+from tallymeans._engine.rows import copied, in_steps
 from tallymeans._kernels.arguments import Floats, Labels
-from tallymeans.cluster.codebook import weighted_sum
+from tallymeans.cluster.codebook import sq_norms, weighted_sum
 from tallymeans.cluster.partition import Partition, Step, centre_attributes
 
 #: A later run or move must beat the best by this share, so that rounding never decides.
@@ -20,8 +21,9 @@ _AUTO_CLUSTER_TOL = 1e-5
 def column_variance(centres: Floats, step: Step) -> float:
     """The mean variance of the columns, from the variance within and between the clusters."""
     weights, error, total = step.weights, step.error, step.weights.sum()
-    gaps = centres - np.einsum("i,ij->j", weights / total, centres)
-    return float((error + np.einsum("ij,ij->i", gaps, gaps) @ weights) / total / centres.shape[1])
+    means = in_steps(centres, lambda j: np.einsum("i,ij->j", weights / total, centres[:, j]), 1)
+    between = sq_norms(centres, np.concatenate(means)) @ weights
+    return float((error + between) / total / centres.shape[1])
 
 
 class Convergence:
@@ -66,7 +68,7 @@ class Solution:
     def of(partition: Partition, descent: Descent) -> "Solution":
         squares = partition.own_distances()
         inertia = weighted_sum(squares, partition.points.weights)
-        centres = partition.codebook.centres.copy(order="K")
+        centres = copied(partition.codebook.centres)
         return Solution(centres, partition.labels.copy(), squares, inertia, descent)
 
     def become(self, other: "Solution") -> None:
@@ -103,4 +105,4 @@ class Lloyd:
         return Descent(n_iter, stopped, step, history)
 
     def snapshot(self, partition: Partition) -> list[Floats]:
-        return [partition.codebook.centres.copy()] if self.keep_history else []
+        return [copied(partition.codebook.centres)] if self.keep_history else []

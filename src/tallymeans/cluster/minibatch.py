@@ -11,13 +11,15 @@ from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
+from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_flag, check_number, check_whole
 from tallymeans._base.progress import Task
-from tallymeans._base.values import Blaming
+from tallymeans._base.values import Blaming, Rule, check_values
 from tallymeans._base.weights import read_weights
+from tallymeans._engine.rows import copied, in_steps
 from tallymeans._kernels.arguments import Floats
 from tallymeans.cluster.base import BaseKMeans
-from tallymeans.cluster.codebook import weighted_sum
+from tallymeans.cluster.codebook import styled, weighted_sum
 from tallymeans.cluster.geometry import RULES, as_points, codebook_for, partition_for
 from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
 from tallymeans.cluster.partition import centre_attributes
@@ -30,6 +32,10 @@ _RECENCY = 6
 _PATIENCE = 10
 _ENOUGH_BATCHES = 24
 _ENOUGH_ROWS = 240  # for each centre
+_FITS_FLOAT32 = Rule(
+    lambda values: np.abs(values) > np.finfo(np.float32).max,
+    "The model's centres are float32, as its first batch was, and cannot hold this value",
+)
 
 
 class MiniBatchKMeans(BaseKMeans):
@@ -73,6 +79,8 @@ class MiniBatchKMeans(BaseKMeans):
     _optional_attributes = (*BaseKMeans._optional_attributes, "labels_", "inertia_", "n_iter_")
     _memory: Memory
     _random: RandomState
+    #: float32 centres as they were learned: a long stream moves them by less than their rounding.
+    _unrounded: Floats | None = None
     n_steps_: int
 
     def __init__(
@@ -117,7 +125,7 @@ class MiniBatchKMeans(BaseKMeans):
 
     @all_or_nothing
     @with_callbacks
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Find the centres afresh. The arguments are those of `KMeans.fit`."""
         self._check_parameters()
         rows, attributes = self._read_first(X)
@@ -126,18 +134,21 @@ class MiniBatchKMeans(BaseKMeans):
         n_starts = count_starts(self.init, self.n_init, 3)
         random = check_random_state(self.random_state)
         batch_size = min(self.batch_size, rows.n_rows)
-        task = Task.of_fit(self, X, y, sample_weight, self._limits(rows.n_rows, batch_size)[0])
+        warn_of_other_order(X=X, sample_weight=sample_weight)
+        most_steps = self._limits(rows.n_rows, batch_size)[0]
+        task = Task.of_fit(self, X, y, sample_weight, params, most_steps)
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
             sampler = Sampler(points, random)
             start = self._best_start(X, sampler, n_starts)
             stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)
             n_steps, mean_error = self._run_batches(stream, sampler, batch_size, task)
-            centres = stream.codebook.centres
+            centres = styled(unrounded := stream.codebook.centres, points.style)
             if self.compute_labels:
                 partition = partition_for(points, centres)
                 partition.advance()
-                centres, labels = partition.codebook.centres, partition.labels
+                unrounded = centres = partition.codebook.centres
+                labels = partition.labels
                 self._warn_of_spare_centres(np.bincount(labels, points.weights))
                 squares = partition.own_distances()
                 attributes |= self._label_attributes(points, weights, labels, squares)
@@ -151,12 +162,14 @@ class MiniBatchKMeans(BaseKMeans):
             random = _own(random)
         attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
         attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": random}
+        attributes["_unrounded"] = unrounded if points.style.single else None
         self._publish(attributes | centre_attributes(centres, points))
         task.end(dict)
         return self
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    @with_callbacks
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Take one step on these rows. The first batch needs at least `n_clusters` of them."""
         self._check_parameters()
         is_first = not hasattr(self, "cluster_centers_")
@@ -168,21 +181,39 @@ class MiniBatchKMeans(BaseKMeans):
             rows, attributes = self._read(X), self._kept_attributes()
             random, dtype = _own(self._random), self.cluster_centers_.dtype
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
+        warn_of_other_order(X=X, sample_weight=sample_weight)
+        task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
+        if dtype == np.float32 and rows.dtype == np.float64 and self.metric == "euclidean":
+            check_values(rows, (*RULES, _FITS_FLOAT32))
         with Blaming(rows, RULES), np.errstate(all="ignore"):
             points = as_points(rows, weights, self.metric, single=dtype == np.float32)
             if is_first:
                 centres = self._best_start(X, Sampler(points, random), 1)
                 memory = Memory.blank(len(centres))
             else:
-                centres, memory = self._fitted_centres(), self._memory
-            stream = Stream(codebook_for(rows, centres), memory, random)
+                centres, memory = self._centres_so_far(), self._memory
+            stream = Stream(codebook := codebook_for(rows, centres), memory, random)
             stream.learn(points, self.reassignment_ratio)
+            attributes |= centre_attributes(codebook.centres, points)
+            attributes["_unrounded"] = codebook.centres if points.style.single else None
             if self.compute_labels:
-                attributes |= self._label_all(points, stream.codebook, weights)
+                if points.style.single:
+                    codebook = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
+                attributes |= self._label_all(points, codebook, weights)
         attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
-        attributes |= {"_memory": stream.memory, "_random": random}
-        self._publish(attributes | centre_attributes(stream.codebook.centres, points))
+        self._publish(attributes | {"_memory": stream.memory, "_random": random})
+        task.end(dict)
         return self
+
+    def _centres_so_far(self) -> Floats:
+        """The unrounded centres, unless the user has changed the published ones."""
+        unrounded, published = self._unrounded, self._fitted_centres()
+        if unrounded is None or unrounded.shape != published.shape:
+            return published
+        is_kept = in_steps(
+            published, lambda span: (unrounded[span].astype("f4") == published[span]).all()
+        )
+        return unrounded if all(is_kept) else published
 
     def _best_start(self, X: Any, sampler: Sampler, n_starts: int) -> Floats:
         k, size = int(self.n_clusters), self.init_size or 3 * self.batch_size

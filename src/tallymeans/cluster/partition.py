@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, packed
+from tallymeans._engine.rows import Rows, copied, packed
 from tallymeans._kernels.arguments import Array, CentreStyle, Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 
@@ -23,13 +23,15 @@ class Points(NamedTuple):
         """A squared distance up to this is only the rounding of unit rows and centres."""
         if not self.style.unit:
             return 0.0
-        return float(4 * np.finfo(np.float32 if self.style.single else np.float64).eps) ** 2 * 16
+        # A norm adds a square for each column, and is off by up to half an epsilon for each.
+        error = (self.rows.n_columns + 16) * np.finfo(np.float64).eps
+        return float(error + 16 * self.style.single * np.finfo(np.float32).eps) ** 2
 
 
 def centre_attributes(centres: Floats, points: Points) -> dict[str, Any]:
     """All that an estimator needs to predict with these centres."""
     return {
-        "cluster_centers_": centres.astype("f4" if points.style.single else "f8", order="C"),
+        "cluster_centers_": copied(centres, "f4" if points.style.single else "f8", "C"),
         "n_features_in_": centres.shape[1],
         "_n_features_out": len(centres),
     }
@@ -90,17 +92,24 @@ class Partition(ABC):
         return self.codebook.own_distances(self.points.rows, self.labels)
 
     def settle(self) -> None:
-        """Assign the rows, and move centres that get none to the rows that are served worst."""
-        self.is_saturated = False
-        while np.count_nonzero(weights := self._assign()) < len(weights):
-            empty = np.flatnonzero(weights == 0)
-            refills = self._refills(len(empty))
-            if len(refills) == 0:
-                self.is_saturated = True
+        """Assign the rows, and move centres that get none to the rows that are served worst.
+
+        A centre that lies on a row keeps it, so each round fills a cluster for good. A round that
+        fills none has met the limit of the arithmetic.
+        """
+        self.is_saturated, weights = False, self._assign()
+        for _ in range(len(weights)):
+            if np.count_nonzero(weights) == len(weights):
                 return
-            centres = self.codebook.centres.copy()
-            centres[empty[: len(refills)]] = styled(refills, self.points.style)
+            empty = np.flatnonzero(weights == 0)
+            if len(refills := self._refills(len(empty))) == 0:
+                break
+            centres, moved = copied(self.codebook.centres), empty[: len(refills)]
+            centres[moved] = styled(refills, self.points.style)
             self._place(centres)
+            if not (weights := self._assign())[moved].any():
+                break
+        self.is_saturated = not weights.all()
 
     def _refills(self, count: int) -> Floats:
         chosen = farthest_rows(self.own_distances(), self.points, count)

@@ -12,6 +12,7 @@ from numpy.random import RandomState
 
 from tallymeans._base.progress import Task
 from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import copied
 from tallymeans._kernels.arguments import Floats, Positions
 from tallymeans.cluster.codebook import styled
 from tallymeans.cluster.lloyd import Descent, Lloyd, Solution
@@ -182,7 +183,7 @@ def _after_moves(
     points: Points, best: Solution, weights: Floats, moves: list[Move], random: RandomState
 ) -> Floats:
     freed, absorber, split = np.array(moves).T
-    centres = best.centres.copy(order="K")
+    centres = copied(best.centres)
     share = (weights[freed] / (weights[freed] + weights[absorber]))[:, None]
     merged = centres[absorber] + share * (centres[freed] - centres[absorber])
     towards = points.rows.take(_far_members(points, best, split, random)).to_array()

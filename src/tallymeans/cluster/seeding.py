@@ -8,16 +8,18 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
+from tallymeans._base.estimator import check_table_size
 from tallymeans._base.matrices import as_rows
+from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_whole
 from tallymeans._base.values import Blaming, require
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import DenseRows, Rows, SparseRows, cut
+from tallymeans._engine.rows import DenseRows, Rows, SparseRows, copied, cut
 from tallymeans._kernels.arguments import CHUNK_ROWS, Array, Floats, Positions
 from tallymeans._kernels.trials import best_trial, first_past, run_rounds
 from tallymeans.cluster.codebook import Codebook
-from tallymeans.cluster.geometry import RULES, blank_codebook
+from tallymeans.cluster.geometry import RULES, blank_codebook, check_scale
 from tallymeans.cluster.sketch import FIRST_SKETCHED_ROUND, SketchedRows, is_worth_sketching
 
 #: A round with fewer nanoseconds of work than this is not worth threads, or a call of its own.
@@ -56,7 +58,11 @@ def kmeans_plusplus(
     check_whole("n_clusters", n_clusters, 1)
     check_whole("n_local_trials", n_local_trials, 1, also=(None,))
     rows = as_rows(X, "kmeans_plusplus")
-    check_enough_rows(rows, n_clusters)
+    check_size(rows, n_clusters)
+    if n_local_trials is not None:
+        breadth = max(rows.n_columns, math.ceil(rows.n_rows / CHUNK_ROWS))
+        check_table_size(int(n_local_trials) * breadth, f"{n_local_trials:,} trials", "Use fewer.")
+    warn_of_other_order(X=X, sample_weight=sample_weight)
     if x_squared_norms is not None and len(x_squared_norms) != rows.n_rows:
         raise ValueError(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
@@ -65,13 +71,15 @@ def kmeans_plusplus(
     weights, random = read_weights(sample_weight, rows.n_rows), check_random_state(random_state)
     with Blaming(rows, RULES), np.errstate(all="ignore"):
         chosen = plusplus_rows(rows, weights, n_clusters, random, n_local_trials)
-    centres = rows.take(chosen).to_array()
-    return centres.astype(np.float32) if rows.dtype == np.float32 else centres, chosen
+    check_scale(rows, centres := rows.take(chosen).to_array())
+    return copied(centres, np.float32) if rows.dtype == np.float32 else centres, chosen
 
 
-def check_enough_rows(rows: Rows, n_clusters: int) -> None:
+def check_size(rows: Rows, n_clusters: int) -> None:
     if rows.n_rows < n_clusters:
         raise ValueError(f"n_samples={rows.n_rows} should be >= n_clusters={n_clusters}.")
+    cause = f"{n_clusters:,} clusters by {rows.n_columns:,} columns"
+    check_table_size(int(n_clusters) * rows.n_columns, cause, "Use fewer of either.")
 
 
 def random_rows(n_rows: int, weights: Floats | None, k: int, random: RandomState) -> Positions:

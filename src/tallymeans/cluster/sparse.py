@@ -9,7 +9,7 @@ from tallymeans._base.matrices import is_plain_array
 from tallymeans._base.values import require
 from tallymeans._engine.blocks import map_blocks, task_count
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, SparseRows, aligned_zeros
+from tallymeans._engine.rows import Rows, SparseRows, aligned_zeros, copy_into, cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import (
     Array,
@@ -28,6 +28,9 @@ from tallymeans._kernels.trials import add_trial_errors
 from tallymeans.cluster.codebook import Codebook, count_moves
 from tallymeans.cluster.partition import Partition, Points, Step
 
+_CELLS_AT_A_TIME = 2**19
+_FEW_PRODUCTS = 2**22  # more would keep Ctrl-C waiting, in a call that is not cut up
+
 
 class SparseCodebook(Codebook):
     def __init__(self, n_centres: int, n_columns: int) -> None:
@@ -45,8 +48,13 @@ class SparseCodebook(Codebook):
         return self._held.table.T
 
     def move_to(self, centres: Floats) -> None:
-        self._held.table[:] = centres.T
-        kernels.sparse_means.summarize(self._held)
+        held = self._held
+        copy_into(held.table, centres.T)
+        held.norms[:] = 0
+        for columns in cut(
+            range(len(held.table)), 64 * math.ceil(_CELLS_AT_A_TIME / 64 / len(centres))
+        ):
+            kernels.sparse_means.summarize(held, range(columns.start, columns.stop))
 
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         k = self.n_centres
@@ -177,6 +185,7 @@ def label_few_cells(rows: Rows, centres: Any, labels: Labels) -> bool:
         isinstance(rows, SparseRows)
         and rows.n_rows * (8 + rows.cells_per_row) <= 2 * rows.n_columns
         and is_plain_array(centres)
+        and rows.n_rows * rows.cells_per_row * len(centres) <= _FEW_PRODUCTS
         and centres.shape[1] == rows.n_columns
         and kernels.sparse_distance.assign_few_cells(
             rows.block(slice(None)), Dense(centres), labels

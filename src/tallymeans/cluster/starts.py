@@ -9,8 +9,10 @@ from sklearn.utils import check_array
 
 from tallymeans._base.notices import warn
 from tallymeans._base.parameters import as_floats
+from tallymeans._engine.rows import copied
 from tallymeans._kernels.arguments import Floats
 from tallymeans.cluster.codebook import styled
+from tallymeans.cluster.geometry import check_scale
 from tallymeans.cluster.partition import Points
 from tallymeans.cluster.seeding import plusplus_rows, random_rows
 
@@ -29,6 +31,11 @@ def count_starts(init: Any, n_init: int | str, when_unguided: int) -> int:
 
 
 def start_from(init: Any, k: int, X: Any, points: Points, random: RandomState) -> Floats:
+    check_scale(points.rows, centres := _start_from(init, k, X, points, random))
+    return centres
+
+
+def _start_from(init: Any, k: int, X: Any, points: Points, random: RandomState) -> Floats:
     rows, weights, style = points
     if callable(init):
         matrix = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
@@ -59,7 +66,7 @@ def checked_start(given: Any, k: int, points: Points) -> Floats:
         )
     if points.style.unit:
         centres = centres / np.abs(centres).max(axis=1, keepdims=True)
-    centres = styled(centres.copy(), points.style)
+    centres = styled(copied(centres), points.style)
     if len(bad := np.flatnonzero(~np.isfinite(centres).all(axis=1))):
         zero = "is all zeros, or " if points.style.unit else ""
         raise ValueError(f"Initial centre {bad[0]} {zero}contains NaN or infinity.")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from tallymeans._base.values import require
-from tallymeans._engine.rows import packed
+from tallymeans._engine.rows import copied, packed
 from tallymeans._kernels.arguments import Floats, Labels, Positions
 from tallymeans.cluster.codebook import Codebook, styled
 from tallymeans.cluster.partition import Points, Step
@@ -37,6 +37,8 @@ class Stream:
 
     def learn(self, batch: Points, reassignment_ratio: float | str) -> Step:
         """Move each centre to the mean of all the rows that it has won. Errors are from before."""
+        # A long stream's moves are below float32's rounding, so only what is published is rounded.
+        batch = batch._replace(style=batch.style._replace(single=False))
         rows, row_weights, style = batch
         k, labels = self.codebook.n_centres, np.zeros(rows.n_rows, np.int32)
         self.codebook.assign(rows, labels)
@@ -101,6 +103,6 @@ class Stream:
         errors[freed] = errors[split] = 0
 
     def _place(self, chosen: Positions, places: Floats, batch: Points) -> None:
-        centres = self.codebook.centres.copy(order="K")
+        centres = copied(self.codebook.centres)
         centres[chosen] = styled(places, batch.style)
         self.codebook.move_to(centres)

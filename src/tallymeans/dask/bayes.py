@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.labels import NO_LABELS, encode_labels
 from tallymeans._base.tables import as_table
 from tallymeans._base.weights import read_weights
@@ -18,6 +19,7 @@ from tallymeans.dask.pieces import Piece, in_a_tree, joined, on_each, pieces_of,
 _NO_ROWS = "X has no rows, or none with a sample_weight above zero."
 
 
+@all_or_nothing
 def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) -> Any:
     if y is None:
         raise ValueError(NO_LABELS)

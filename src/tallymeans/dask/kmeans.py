@@ -14,7 +14,7 @@ from tallymeans._base.values import TOO_LARGE
 from tallymeans._base.weights import read_weights
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels.arguments import CentreStyle, Floats
-from tallymeans.cluster.geometry import blank_rows
+from tallymeans.cluster.geometry import blank_rows, equate_rounded_copies
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.lloyd import Convergence, Lloyd
 from tallymeans.cluster.partition import Points, centre_attributes
@@ -67,12 +67,14 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
     points = Points(DenseRows(np.broadcast_to(0, shape)), None, style)
     estimator._check_size(points.rows)
     count_starts(estimator.init, estimator.n_init, 1)
-    progress = Task.of_fit(estimator, X, None, sample_weight, estimator.max_iter)
+    progress = Task.of_fit(estimator, X, None, sample_weight, {}, estimator.max_iter)
     with np.errstate(all="ignore"):
         if is_seeded:
             start = _seed(blank, pieces, survey, style, check_random_state(estimator.random_state))
         else:
             start = checked_start(estimator.init, estimator.n_clusters, points)
+        if points.resolution:
+            equate_rounded_copies(start, points.resolution)
         partition = DaskPartition(pieces, style, start)
         partition.settle()
         convergence = Convergence(estimator.tol, estimator.atol)
@@ -120,6 +122,12 @@ def _survey(piece: Piece, blank: KMeans) -> _Survey:
 
 def _add_surveys(surveys: list[_Survey]) -> _Survey:
     n_rows, n_cells, weight, blank_weight, is_single, columns = zip(*surveys, strict=True)
+    for other in columns[1:]:
+        if differing := [
+            key for key in other if not np.array_equal(other[key], columns[0].get(key))
+        ]:
+            first, second = columns[0].get(differing[0]), other[differing[0]]
+            raise ValueError(f"The partitions of X differ in their columns: {first} and {second}.")
     return _Survey(
         sum(n_rows), sum(n_cells), sum(weight), sum(blank_weight), all(is_single), columns[0]
     )

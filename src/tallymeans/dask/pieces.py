@@ -13,10 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._base.matrices import is_dask
+from tallymeans._base.pairing import has_index
 from tallymeans._engine.config import config_context
 from tallymeans._kernels.arguments import Array
 
 _FAN_IN = 8
+_ORDERS_DIFFER = (
+    "{}, so rows could be paired with other rows' values: dask.dataframe.from_pandas sorts a frame "
+    "by its index. Keep {name} as a column of the same Dask frame, or pass sort=False."
+)
 
 
 class Piece(NamedTuple):
@@ -72,9 +77,11 @@ def _beside(X: Any, X_blocks: list[Any], column: Any, name: str) -> list[Any]:
             return blocks
         ends = np.cumsum([0, *_lengths(column, blocks)])
     else:
-        values = np.asarray(column)
+        values = column if _has_own_index(column) else np.asarray(column)
         if values.ndim == 0:
             raise ValueError(f"{name} must have a value for each row, but it is {column!r}.")
+        if not _has_own_index(column) and _was_sorted_by_dask(X):
+            raise ValueError(_ORDERS_DIFFER.format(f"{name} has no index to match X's", name=name))
         blocks, ends = [shared(values)], np.array([0, len(values)])
     wanted = np.cumsum([0, *_lengths(X, X_blocks)])
     if wanted[-1] != ends[-1]:
@@ -87,8 +94,24 @@ def _beside(X: Any, X_blocks: list[Any], column: Any, name: str) -> list[Any]:
     return recut
 
 
-def _cut_out(blocks: list[Any], start: int, stop: int) -> Array:
-    return np.asarray(blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[start:stop]
+def _has_own_index(column: Any) -> bool:
+    """A range only counts the rows, and each partition of a file may start one afresh."""
+    return has_index(column) and not isinstance(
+        column.index, nw.get_native_namespace(column).RangeIndex
+    )
+
+
+def _was_sorted_by_dask(X: Any) -> bool:
+    """`from_pandas` sorts a frame by its index unasked. Only its expression shows that it did."""
+    if isinstance(X, da.Array):
+        return False
+    sources = (step for step in X.expr.walk() if type(step).__name__ == "FromPandas")
+    return any(source.frame is not source.operand("frame") for source in sources)
+
+
+def _cut_out(blocks: list[Any], start: int, stop: int) -> Any:
+    whole = blocks[0] if len(blocks) == 1 else _concatenated(blocks)
+    return getattr(whole, "iloc", whole)[start:stop]
 
 
 def pieces_of(X: Any, y: Any, sample_weight: Any) -> list[Any]:
@@ -108,6 +131,10 @@ def _piece(number: int, X: Any, y: Any, weights: Any) -> Piece | None:
                 f"Partition {number} has {X.shape[0]} rows of X but {len(column)} of {name}: "
                 "partition them alike."
             )
+        is_indexed = _has_own_index(X) or _has_own_index(column)
+        if is_indexed and has_index(X) and has_index(column) and not X.index.equals(column.index):
+            cause = f"The indexes of X and {name} differ in partition {number}"
+            raise ValueError(_ORDERS_DIFFER.format(cause, name=name))
     return Piece(number, X, y, weights) if X.shape[0] else None
 
 
@@ -154,7 +181,7 @@ def in_a_tree(combine: Callable[[list[Any]], Any], results: list[Any]) -> Any:
     while True:
         groups = (results[first : first + _FAN_IN] for first in range(0, len(results), _FAN_IN))
         results = [task(_combine, combine, *group) for group in groups]
-        if len(results) == 1:
+        if len(results) <= 1:
             return results[0]
 
 
@@ -165,11 +192,13 @@ def _combine(combine: Callable[[list[Any]], Any], *results: Any) -> Any:
 
 def joined(pieces: list[Piece]) -> Piece:
     """Samples from several pieces, as one."""
-    _, blocks, *columns = zip(*pieces, strict=True)
-    if nw.dependencies.is_into_dataframe(blocks[0]):
-        X = nw.get_native_namespace(blocks[0]).concat(blocks)
-    elif any(map(sparse.issparse, blocks)):
-        X = sparse.vstack(blocks, format="csr")
-    else:
-        X = np.concatenate(blocks)
-    return Piece(0, X, *(None if parts[0] is None else np.concatenate(parts) for parts in columns))
+    _, *parts = zip(*pieces, strict=True)
+    return Piece(0, *(None if blocks[0] is None else _concatenated(blocks) for blocks in parts))
+
+
+def _concatenated(blocks: Sequence[Any]) -> Any:
+    if has_index(blocks[0]):
+        return nw.get_native_namespace(blocks[0]).concat(blocks)
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack(blocks, format="csr")
+    return np.concatenate(blocks)

@@ -1,10 +1,12 @@
 """The file: a zip of .npy arrays, one of which holds a JSON header."""
 
+import errno
+import functools
 import json
 import math
 import os
 import secrets
-import stat
+import shutil
 import tokenize
 import zipfile
 import zlib
@@ -16,7 +18,7 @@ from numpy.lib import format as npy
 
 from tallymeans._kernels.arguments import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = "tallymeans"
 _HEADER_GROWTH = 16  # about how many times its own size JSON takes once it is parsed
@@ -43,11 +45,17 @@ def write(path: Path, model: Any, arrays: dict[str, Array]) -> None:
         raise OSError(f"Cannot save to {path}: it is not a regular file.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
+    # Renaming asks only the folder's permission, and nothing stops the superuser.
+    is_new = not target.exists()
+    if not (is_new or (os.access(target, os.W_OK) and target.stat().st_mode & 0o222)):
+        raise PermissionError(f"Cannot save to {path}: the file is read-only.")
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    # Nobody else may open the draft before it has the old file's permissions.
+    opener = functools.partial(os.open, mode=0o666 if is_new else 0o600)
     try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        with open(draft, "xb", opener=opener) as stream:
+            if not is_new:
+                _inherit_access(draft, target)
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 for name, array in {_HEADER: np.frombuffer(header, np.uint8), **arrays}.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -57,6 +65,34 @@ def write(path: Path, model: Any, arrays: dict[str, Array]) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    _make_rename_durable(target.parent)
+
+
+def _inherit_access(draft: Path, target: Path) -> None:
+    """The owner, the group, the mode and any access control list."""
+    old, new = target.stat(), draft.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        try:
+            os.chown(draft, old.st_uid, old.st_gid)
+        except PermissionError:
+            raise PermissionError(
+                f"Cannot save to {target}: a new file could not keep its owner ({old.st_uid}) and "
+                f"group ({old.st_gid}). Save to another path, or remove the file first."
+            ) from None
+    shutil.copystat(target, draft)
+
+
+def _make_rename_durable(folder: Path) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Windows, a folder that may not be read, and some file systems cannot do this.
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise
 
 
 def read(stream: IO[bytes], max_bytes: int) -> tuple[Any, dict[str, Array]]:
@@ -71,10 +107,10 @@ def read(stream: IO[bytes], max_bytes: int) -> tuple[Any, dict[str, Array]]:
             if size > max_bytes:
                 raise ValueError(f"it unpacks to {size:,} bytes, and max_bytes is {max_bytes:,}.")
             header = json.loads(_read_array(archive, first).tobytes())
-            if header["version"] != FORMAT_VERSION:
+            if header["version"] not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(
-                    f"its format is version {header['version']!r}, and this release reads version "
-                    f"{FORMAT_VERSION}. A newer tallymeans may have saved it: upgrade."
+                    f"its format is version {header['version']!r}, and this release reads up to "
+                    f"version {FORMAT_VERSION}. A newer tallymeans may have saved it: upgrade."
                 )
             return header["model"], {n: _read_array(archive, info) for n, info in members.items()}
     except (

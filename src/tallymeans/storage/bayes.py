@@ -23,11 +23,13 @@ def take_classes(fields: Fields) -> int:
     return len(fields.value("classes_", "one or more distinct values", are_sound))
 
 
-def take_tuning(fields: Fields) -> None:
+def take_tuning(fields: Fields, n_classes: int) -> None:
     rules = {"alpha_": COUNTS, "loo_score_": COUNTS, "temperature_": "finite and above 0"}
     for name, rule in (rules | {"length_power_": "probabilities"}).items():
         if name in fields:
             fields.number(name, rule)
+    if "class_bias_" in fields:
+        fields.table("class_bias_", (n_classes,), "finite")
 
 
 def _take_shared(fields: Fields, is_discrete: bool = True) -> tuple[int, int]:
@@ -35,7 +37,7 @@ def _take_shared(fields: Fields, is_discrete: bool = True) -> tuple[int, int]:
     fields.table("class_count_", (k,), COUNTS)
     if is_discrete:
         fields.table("class_log_prior_", (k,), "logarithms")
-    take_tuning(fields)
+    take_tuning(fields, k)
     return k, d
 
 

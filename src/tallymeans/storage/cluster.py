@@ -30,6 +30,7 @@ def store_stream(model: MiniBatchKMeans) -> dict[str, Any]:
         "errors": errors,
         "unreviewed": n_unreviewed,
         "random": model._random,
+        "unrounded": model._unrounded,
     }
 
 
@@ -41,7 +42,11 @@ def restore_stream(model: MiniBatchKMeans, fields: Fields) -> dict[str, Any]:
     random = fields.value(
         "random", "a random state", lambda r: isinstance(r, np.random.RandomState)
     )
+    shape, unrounded = attributes["cluster_centers_"].shape, None
+    if "unrounded" in fields and fields.raw("unrounded") is not None:
+        unrounded = fields.table("unrounded", shape, "finite")
     return attributes | {
+        "_unrounded": unrounded,
         "_memory": Memory(weights, errors, fields.whole("unreviewed")),
         "_random": random,
     }

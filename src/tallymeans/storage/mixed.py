@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tallymeans._base.cells import category_order
+from tallymeans._base.counts import CountTally
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.bernoulli import Bernoulli, PresenceTally
 from tallymeans.bayes.categorical import Categorical, CategoryTally
@@ -22,7 +23,7 @@ from tallymeans.bayes.mixed.parts import (
     blank_parts,
 )
 from tallymeans.bayes.mixed.product import MixedTally, Product
-from tallymeans.bayes.multinomial import CountTally, Multinomial
+from tallymeans.bayes.multinomial import Multinomial
 from tallymeans.storage.bayes import store_moments, take_classes, take_moments, take_tuning
 from tallymeans.storage.fields import COUNTS, Fields
 
@@ -56,7 +57,7 @@ def _store_part(part: Part, likelihood: Any) -> dict[str, Any]:
 def restore_mixed(model: MixedNB, fields: Fields) -> dict[str, Any]:
     k, d = take_classes(fields), fields.columns()
     fields.table("class_log_prior_", (k,), "logarithms")
-    take_tuning(fields)
+    take_tuning(fields, k)
     kinds = fields.value(
         "columns_",
         f"the kinds of {d} columns",

@@ -1,5 +1,6 @@
 """Models as records: a type, its parameters, and its fitted state."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
+from tallymeans._base.estimator import Estimator
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
@@ -32,13 +34,13 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
             [name, step if step is None or isinstance(step, str) else to_record(step)]
             for name, step in model.steps
         ]
-        return {"type": "Pipeline", "parameters": model.get_params(deep=False) | {"steps": steps}}
+        return {"type": "Pipeline", "parameters": _parameters(model) | {"steps": steps}}
     if type(model) not in _CODECS:
         raise TypeError(
             f"Cannot save a {type(model).__module__}.{type(model).__name__}: only tallymeans' "
             "estimators, TfidfTransformer, StandardScaler and pipelines of them can be stored."
         )
-    record = {"type": type(model).__name__, "parameters": model.get_params(deep=False)}
+    record: dict[str, Any] = {"type": type(model).__name__, "parameters": _parameters(model)}
     if isinstance(inner := record["parameters"].get("estimator"), BaseEstimator):
         record["parameters"]["estimator"] = to_record(inner, is_fitted=False)
     if output := getattr(model, "_sklearn_output_config", {}).get("transform"):
@@ -50,6 +52,15 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
     return record
 
 
+def _parameters(model: Any) -> dict[str, Any]:
+    """scikit-learn's defaults vary by version, so they are left to the one that loads."""
+    parameters = model.get_params(deep=False)
+    if isinstance(model, Estimator):
+        return parameters
+    defaults = inspect.signature(type(model)).parameters
+    return {name: value for name, value in parameters.items() if value != defaults[name].default}
+
+
 def from_record(record: Any, is_fitted: bool = True) -> Any:
     parameters = dict(record["parameters"])
     if record["type"] == "Pipeline":
@@ -57,6 +68,9 @@ def from_record(record: Any, is_fitted: bool = True) -> Any:
             (name, step if step in (None, "passthrough") else from_record(step))
             for name, step in parameters["steps"]
         ]
+        # scikit-learn 1.9 takes only a list here. Format version 1 may hold 1.10's default.
+        if isinstance(names := parameters.get("transform_input"), tuple):
+            parameters["transform_input"] = None if names == ("X_val",) else list(names)
         return Pipeline(**parameters)
     kind = next((kind for kind in _CODECS if kind.__name__ == record["type"]), None)
     if kind is None:

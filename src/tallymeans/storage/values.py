@@ -1,10 +1,8 @@
 """Python values as JSON and arrays. Whatever JSON lacks is an object with one key, its tag."""
 
-import datetime
 import itertools
 import math
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,19 +12,18 @@ from tallymeans._engine.rows import cut
 from tallymeans._kernels.arguments import Array
 from tallymeans.bayes.mixed.bins import Interval, parse_bins
 from tallymeans.bayes.mixed.kinds import KINDS, ColumnKind
+from tallymeans.storage import scalars
 from tallymeans.storage.archive import PLAIN_KINDS
 
-_SHORT_LIST = 16  # a longer one of strings goes into arrays
+_SHORT_LIST = 16  # a longer one of strings, or of NumPy scalars, goes into arrays
 _STRINGS_AT_A_TIME = 2**16
-_BY_TEXT: dict[str, tuple[type, Any]] = {
-    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.fromisoformat),
-    "decimal": (Decimal, Decimal),
-}
+_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _STATE_WORDS = 624
 
 
 class Packer:
+    """What can be a label or a column's name keeps its very type. A container only its items."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
 
@@ -35,8 +32,6 @@ class Packer:
             return value
         if type(value) is float:
             return value if math.isfinite(value) else {"float": str(value)}
-        if isinstance(value, np.generic) and value.dtype.kind in PLAIN_KINDS:
-            return {"scalar": self._keep(np.asarray(value))}
         if (
             isinstance(value, np.ndarray)
             or nw.dependencies.is_into_series(value)
@@ -46,28 +41,27 @@ class Packer:
             return self._pack_array(np.asarray(value), where)
         if isinstance(value, ColumnKind):
             return {"column": [value.kind, value.why, list(map(str, value.bins)), value.is_dates]}
-        # pandas' intervals print in the same notation.
-        if isinstance(value, (Interval, getattr(nw.dependencies.get_pandas(), "Interval", ()))):
+        if isinstance(value, Interval):
             return str(value)
         if isinstance(value, Mapping):
-            items = [self.pack(item, f"{where}.{key}") for key, item in value.items()]
-            return {"dict": [self.pack(list(value), where), items]}
+            if len(value) > _SHORT_LIST:
+                items = self._pack_list(list(value.values()), where)
+            else:
+                items = [self.pack(item, f"{where}.{key}") for key, item in value.items()]
+            return {"dict": [self._pack_list(list(value), where), items]}
         if isinstance(value, list | range):
             return self._pack_list(value, where)
-        if isinstance(value, tuple):
-            return {"tuple": self._pack_list(value, where)}
-        if isinstance(value, set | frozenset):
-            return {type(value).__name__: self._pack_list(sorted(value, key=repr), where)}
-        if isinstance(value, bytes):
-            return {"bytes": value.hex()}
+        if type(value) in _COLLECTIONS.values():
+            items = value if type(value) is tuple else sorted(value, key=repr)
+            return {type(value).__name__: self._pack_list(items, where)}
         if isinstance(value, np.random.RandomState):
             state: Any = value.get_state(legacy=False)
             if state["bit_generator"] == "MT19937":
                 words, position = state["state"]["key"], state["state"]["pos"]
                 return {"random": [self._keep(words), position, state["has_gauss"], state["gauss"]]}
-        for tag, (kind, parse) in _BY_TEXT.items():
-            if isinstance(value, kind) and parse(str(value)) == value:
-                return {tag: str(value)}
+        if (scalar := scalars.taken_apart(value)) is not None:
+            tag, parts = scalar
+            return {tag: self.pack(parts, where)}
         what = "callable" if callable(value) else type(value).__name__
         raise TypeError(f"Cannot save {where}: a {what} cannot be stored without pickle.")
 
@@ -81,8 +75,17 @@ class Packer:
         return {"objects": [list(array.shape), self._pack_list(array.ravel().tolist(), where)]}
 
     def _pack_list(self, values: Any, where: str) -> Any:
-        if len(values) <= _SHORT_LIST or any(type(value) is not str for value in values):
-            return [self.pack(value, where) for value in values]
+        kinds = set(map(type, values))
+        if len(values) > _SHORT_LIST and len(kinds) == 1:
+            if kinds == {str}:
+                return self._pack_strings(values)
+            if kinds == {np.str_}:
+                return {"numpy_strings": self._pack_strings(values)}
+            if isinstance(first := values[0], np.generic) and first.dtype.kind in "biuf":
+                return {"scalars": self._keep(np.array(values))}
+        return [self.pack(value, where) for value in values]
+
+    def _pack_strings(self, values: Any) -> Any:
         encoded, lengths = bytearray(), np.empty(len(values), np.int64)
         for span in cut(range(len(values)), _STRINGS_AT_A_TIME):
             encoded += "".join(values[span]).encode(errors="surrogatepass")
@@ -107,6 +110,10 @@ class Unpacker:
                 return float(body)
             case "scalar":
                 return self._take(body).reshape(())[()]
+            case "scalars":
+                return list(self._take(body).reshape(-1))
+            case "numpy_strings":
+                return list(map(np.str_, self.unpack(body)))
             case "array":
                 return self._take(body)
             case "objects":
@@ -116,15 +123,13 @@ class Unpacker:
             case "dict":
                 return dict(zip(*self.unpack(body), strict=True))
             case "tuple" | "set" | "frozenset":
-                return {"tuple": tuple, "set": set, "frozenset": frozenset}[tag](self.unpack(body))
-            case "bytes":
-                return bytes.fromhex(body)
+                return _COLLECTIONS[tag](self.unpack(body))
             case "column":
                 return _column(*body)
             case "random":
                 return _random_state(self._take(body[0]), *body[1:])
             case _:
-                return _BY_TEXT[tag][1](body)
+                return scalars.put_together(tag, self.unpack(body))
 
     def _take(self, name: str) -> Array:
         if name not in self._arrays:

@@ -10,7 +10,7 @@ from sklearn.base import TransformerMixin
 from sklearn.callback import with_callbacks
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator, all_or_nothing
@@ -21,6 +21,8 @@ from tallymeans._kernels.arguments import Array, Positions
 from tallymeans.text.characters import composed
 from tallymeans.text.counting import Census, Tokenizer
 from tallymeans.text.vocabulary import Vocabulary
+
+_NOT_METADATA = {"raw_documents": metadata_routing.UNUSED}
 
 
 class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -56,6 +58,9 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
     """
 
     _optional_attributes = ("vocabulary_",)
+    # The texts are the data, and not metadata to be routed.
+    __metadata_request__fit = __metadata_request__partial_fit = _NOT_METADATA
+    __metadata_request__transform = _NOT_METADATA
     fixed_vocabulary_: bool
     _learned: Vocabulary
 
@@ -103,15 +108,15 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         return "_learned" in self.__dict__ or "vocabulary_" in self.__dict__
 
     @all_or_nothing
-    def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
+    def fit(self, raw_documents: Iterable[Any], y: Any = None, **params: Any) -> Self:
         """Learn the vocabulary afresh. The texts may be any iterable, and are read once."""
-        self._learn(raw_documents, keep_rows=False)
+        self._learn(raw_documents, params, keep_rows=False)
         return self
 
     @all_or_nothing
-    def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> Any:
+    def fit_transform(self, raw_documents: Iterable[Any], y: Any = None, **params: Any) -> Any:
         """Learn the vocabulary afresh, and return the texts' counts."""
-        return self._finished(self._learn(raw_documents, keep_rows=True))
+        return self._finished(self._learn(raw_documents, params, keep_rows=True))
 
     @all_or_nothing
     def partial_fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
@@ -144,10 +149,10 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         return np.array(self._vocabulary().terms, object)
 
     @with_callbacks
-    def _learn(self, texts: Any, keep_rows: bool) -> Any:
+    def _learn(self, texts: Any, params: dict[str, Any], keep_rows: bool) -> Any:
         tokenizer = self._tokenizer()
         self._check_pruning()
-        task = Task.of_fit(self, texts, None, None)
+        task = Task.of_fit(self, texts, None, None, params)
         if self.vocabulary is not None:
             vocabulary = self._given_vocabulary()
             counts = tokenizer.matrix(texts, vocabulary)

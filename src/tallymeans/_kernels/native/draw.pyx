@@ -52,7 +52,7 @@ def choose_centres(source, weights, closest, shares, chosen):
             for t in range(n_trials):
                 totals[t] = lower_and_add(tried + t * step, nearest, weight, n)
                 least = min(least, totals[t])
-            while totals[winner] > least * (1 + tie):
+            while winner < n_trials - 1 and totals[winner] > least * (1 + tie):
                 winner += 1
             memcpy(nearest, tried + winner * step, n * 8)
             winners[n_done], n_done = candidates[winner], n_done + 1

@@ -6,7 +6,6 @@ from centres cimport Centres, add_exactly, open_centres, to_bfloat
 from labelled cimport Labelled, changed_lanes, open_labelled, weight_of
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from libc.string cimport memset
 from simd cimport *
 from sparse cimport Sparse, open_sparse
 from sparse_sums cimport Ledger, Sums, add_afresh, add_rows, take_out_rows
@@ -28,16 +27,17 @@ ctypedef struct Work:
     double shift, product
 
 
-def summarize(source):
+def summarize(source, columns):
     cdef Centres centres
     open_centres(&centres, source, len(source.table))
     cdef Py_ssize_t word, j, first, centre, stop, left, k = centres.n_centres
+    cdef Py_ssize_t first_word = columns.start // 64
+    cdef Py_ssize_t last = min(<Py_ssize_t>columns.stop, centres.n_columns)
     cdef uint64_t bits
     cdef f64s entries, high, low
     with nogil:
-        memset(centres.norm_high, 0, 2 * k * sizeof(double))
-        for word in range(centres.n_words):
-            stop = min(word * 64 + 64, centres.n_columns)
+        for word in range(first_word, (last + 63) // 64):
+            stop = min(word * 64 + 64, last)
             for first from 0 <= first < k by F64_LANES:
                 left = k - first
                 high = f64_load_up_to(centres.norm_high + first, left)

@@ -4,6 +4,8 @@ A distance is the stored cells' (x - c)^2, in order, plus the rest of the centre
 That rest is a difference of two sums, each carried to twice the usual precision.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tallymeans._kernels.arguments import (
@@ -21,11 +23,13 @@ from tallymeans._kernels.reading import dense_values, sparse_rows, sum_in_order
 BACKEND = "python"
 
 
-def sum_exactly(values: Floats) -> tuple[Floats, Floats]:
-    """The in-order sum along the first axis, and what its roundings lost (Knuth's two-sum)."""
-    totals = np.cumsum(np.concatenate([np.zeros((1, *values.shape[1:])), values]), axis=0)
+def sum_exactly(values: Floats, high: Any = 0.0, low: Any = 0.0) -> tuple[Floats, Floats]:
+    """Add along the first axis to `high`, and what that rounds away to `low` (Knuth's two-sum)."""
+    first = np.zeros((1, *values.shape[1:]))
+    totals = np.cumsum(np.concatenate([first + high, values]), axis=0)
     arrived = totals[1:] - totals[:-1]
-    return totals[-1], sum_in_order((totals[:-1] - (totals[1:] - arrived)) + (values - arrived))
+    lost = (totals[:-1] - (totals[1:] - arrived)) + (values - arrived)
+    return totals[-1], sum_in_order(np.concatenate([first + low, lost]))
 
 
 @np.errstate(all="ignore")

@@ -22,10 +22,15 @@ BACKEND = "python"
 
 
 @np.errstate(all="ignore")
-def summarize(source: SparseCentres) -> None:
-    """Bring the other fields in line with the table."""
-    for centre in range(source.table.shape[1]):
-        _summarize_one(source, centre)
+def summarize(source: SparseCentres, columns: range) -> None:
+    """Bring the other fields in line with these columns of the table, adding on to the norms.
+
+    The columns start at a multiple of 64, and must come in order.
+    """
+    entries = source.table[columns.start : columns.stop]
+    source.norms[:] = sum_exactly(entries**2, *source.norms)
+    bits, first = np.packbits(entries.T != 0, axis=1, bitorder="little"), columns.start // 8
+    source.support.view(np.uint8)[:, first : first + bits.shape[1]] = bits
 
 
 def _summarize_one(centres: SparseCentres, centre: int) -> None:

@@ -38,8 +38,9 @@ class OwnCells(NamedTuple):
         return self._replace(starts=starts, columns=columns, values=self.values[chosen])
 
     def own(self, table: Floats) -> Floats:
-        """Each cell's entry in a (classes, columns) table, for its row's class."""
-        return table[self.each(self.row_labels), self.columns]
+        """Each cell's entry in a C-ordered (classes, columns) table, for its row's class."""
+        starts = self.row_labels * np.int64(table.shape[1])
+        return table.reshape(-1).take(self.each(starts) + self.columns)
 
 
 def units_of(labelled: LabelledRows) -> Floats:
@@ -47,7 +48,7 @@ def units_of(labelled: LabelledRows) -> Floats:
     return np.ones(len(labelled.labels)) if weights is None else np.minimum(weights, 1)
 
 
-def less(counts: Floats, taken: Floats) -> Floats:
+def less(counts: Floats, taken: Floats | float) -> Floats:
     """What is left of the counts, and exactly 0 if they are used up."""
     left = counts - taken
     left[~(left > _USED_UP * counts)] = 0
@@ -70,7 +71,7 @@ def map_cells(labelled: LabelledRows, use: Callable[[OwnCells], object], breadth
         with np.errstate(all="ignore"):
             use(OwnCells(span, labelled.labels[span], units[span], starts, columns, values))
 
-    most_rows = rows.holding(_CELLS_AT_A_TIME / breadth**0.5)
+    most_rows = rows.holding(_CELLS_AT_A_TIME / max(breadth**0.5, breadth / 8))
     cost = 20 + rows.cells_per_row * (10 + 2 * breadth)
     map_blocks(rows, task, cost, most_rows=most_rows, unit=1)
 

@@ -1,4 +1,4 @@
-"""Left-out scores of the models for counts. Each yields a table for each array of alphas."""
+"""Left-out scores of the models for counts."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,81 +7,91 @@ import numpy as np
 from tallymeans._engine.blocks import LabelledRows
 from tallymeans._kernels.arguments import Floats
 from tallymeans.bayes.left_out.cells import OwnCells, less, map_cells, units_of
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood
 from tallymeans.bayes.score_tables import build_table
 
 
-def shared_lengths(labelled: LabelledRows, counts: Floats) -> Floats:
-    """Each row's count of the words that other rows have too."""
-    totals, lengths = counts.sum(axis=0), np.empty(labelled.rows.n_rows)
+def shared_lengths(counts: Floats) -> Callable[[LabelledRows], Floats]:
+    """Measures each row's count of the words that other rows have too."""
+    totals = counts.sum(axis=0)
 
-    def measure(cells: OwnCells) -> None:
-        is_shared = less(totals[cells.columns], cells.each(cells.row_units) * cells.values) > 0
-        lengths[cells.span] = cells.sums(cells.values * is_shared)
+    def lengths_of(labelled: LabelledRows) -> Floats:
+        lengths = np.empty(labelled.rows.n_rows)
 
-    map_cells(labelled, measure)
-    return lengths
+        def measure(cells: OwnCells) -> None:
+            is_shared = less(totals[cells.columns], cells.each(cells.row_units) * cells.values) > 0
+            lengths[cells.span] = cells.sums(cells.values * is_shared)
+
+        map_cells(labelled, measure)
+        return lengths
+
+    return lengths_of
 
 
 def multinomial(
-    labelled: LabelledRows,
-    multiply: Callable[[Floats], Floats],
-    counts: Floats,
-    grid: Sequence[Floats],
-) -> Iterator[Floats]:
-    """`multiply` gives the product of the rows and a (columns, classes) table."""
-    n_rows, by_column = labelled.rows.n_rows, np.ascontiguousarray(counts.T)
+    linear: Callable[[Floats], Likelihood], counts: Floats, grid: Sequence[Floats]
+) -> LeftOutScorer:
+    """`linear` makes the likelihood that multiplies rows by a (columns, classes) table."""
     totals, class_totals = counts.sum(axis=0), counts.sum(axis=1)
-    lengths, shared = np.empty((2, n_rows))
-    # By alpha and row: the own class's sum of logarithms; the skipped words' logarithms and alphas.
-    own, skipped_logs, skipped_alphas = np.empty((3, len(grid), n_rows))
+    products = [linear(_logs(counts, alphas)) for alphas in grid]
+    all_alphas, least_alphas = [a.sum() for a in grid], [a.min() for a in grid]
 
-    def measure(cells: OwnCells) -> None:
-        taken = cells.each(cells.row_units) * cells.values
-        is_sole = less(totals[cells.columns], taken) == 0
-        kept, left = cells.values * ~is_sole, less(cells.own(counts), taken)
-        lengths[cells.span], shared[cells.span] = cells.sums(cells.values), cells.sums(kept)
-        sole = cells.only(is_sole)
-        for number, alphas in enumerate(grid):
-            logs = np.log(left + _at(alphas, cells))
-            own[number, cells.span] = cells.sums(np.multiply(logs, kept, out=logs))
-            skipped_logs[number, cells.span] = sole.sums(sole.values * np.log(alphas[sole.columns]))
-            skipped_alphas[number, cells.span] = sole.sums(alphas[sole.columns])
+    def score(labelled: LabelledRows) -> Iterator[Floats]:
+        n_rows = labelled.rows.n_rows
+        lengths, shared = np.empty((2, n_rows))
+        # By alpha and row: the own class's sum of logarithms; the skipped words' logs and alphas.
+        own, skipped_logs, skipped_alphas = np.empty((3, len(grid), n_rows))
 
-    map_cells(labelled, measure)
-    own_class, taken = (np.arange(n_rows), labelled.labels), units_of(labelled) * lengths
-    for number, alphas in enumerate(grid):
-        scores = multiply(_logs(by_column, alphas)) - skipped_logs[number][:, None]
-        scores[own_class] = own[number]
-        smoothing = np.maximum(alphas.sum() - skipped_alphas[number], alphas.min())
-        sizes = class_totals + smoothing[:, None]
-        sizes[own_class] = less(class_totals[labelled.labels], taken) + smoothing
-        yield scores - shared[:, None] * np.log(sizes)
+        def measure(cells: OwnCells) -> None:
+            span, taken = cells.span, cells.each(cells.row_units) * cells.values
+            is_sole = less(totals[cells.columns], taken) == 0
+            kept, left = cells.values * ~is_sole, less(cells.own(counts), taken)
+            lengths[span], shared[span] = cells.sums(cells.values), cells.sums(kept)
+            sole = cells.only(is_sole)
+            for number, alphas in enumerate(grid):
+                logs = np.log(left + _at(alphas, cells))
+                own[number, span] = cells.sums(np.multiply(logs, kept, out=logs))
+                skipped_logs[number, span] = sole.sums(sole.values * np.log(alphas[sole.columns]))
+                skipped_alphas[number, span] = sole.sums(alphas[sole.columns])
+
+        map_cells(labelled, measure)
+        own_class, taken = (np.arange(n_rows), labelled.labels), units_of(labelled) * lengths
+        for number, product in enumerate(products):
+            scores = product.scores(labelled.rows, len(counts)) - skipped_logs[number][:, None]
+            scores[own_class] = own[number]
+            added = np.maximum(all_alphas[number] - skipped_alphas[number], least_alphas[number])
+            sizes = class_totals + added[:, None]
+            sizes[own_class] = less(class_totals[labelled.labels], taken) + added
+            yield scores - shared[:, None] * np.log(sizes)
+
+    return score
 
 
-def complement(
-    labelled: LabelledRows, counts: Floats, grid: Sequence[Floats], norm: bool
-) -> Iterator[Floats]:
+def complement(counts: Floats, grid: Sequence[Floats], norm: bool) -> LeftOutScorer:
     totals = counts.sum(axis=0)
-    outside = np.ascontiguousarray((totals - counts).T)
-    for alphas in grid:
-        yield _complement_scores(labelled, totals, outside, alphas, norm)
+    outside = build_table(
+        lambda columns, piece: np.subtract(totals[columns, None], counts[:, columns].T, out=piece),
+        *counts.shape[::-1],
+    )
+    scorers = [_complement_scorer(totals, outside, alphas, norm) for alphas in grid]
+    return lambda labelled: (score(labelled) for score in scorers)
 
 
-def _complement_scores(
-    labelled: LabelledRows, totals: Floats, outside: Floats, alphas: Floats, norm: bool
-) -> Floats:
-    d, k = outside.shape
-    scores, sizes = np.empty((labelled.rows.n_rows, k)), outside.sum(axis=0)
-    all_logs = np.log(outside + alphas[:, None]).sum(axis=0) if norm else None
+def _complement_scorer(
+    totals: Floats, outside: Floats, alphas: Floats, norm: bool
+) -> Callable[[LabelledRows], Floats]:
+    (d, k), sizes = outside.shape, outside.sum(axis=0)
+    all_logs = _logs(outside.T, alphas).sum(axis=0) if norm else None
+    all_alphas, least_alpha = alphas.sum(), alphas.min()
 
-    def score(cells: OwnCells) -> None:
+    def score_cells(cells: OwnCells) -> Floats:
         # The row is in the complement of every class but its own.
         share = cells.row_units[:, None] * (cells.row_labels[:, None] != np.arange(k))
         is_sole = less(totals[cells.columns], cells.each(cells.row_units) * cells.values) == 0
         before, added = outside[cells.columns], alphas[cells.columns]
         logs = np.log(less(before, cells.each(share) * cells.values[:, None]) + added[:, None])
         logs[is_sole] = 0
-        smoothing = np.maximum(alphas.sum() - cells.sums(added * is_sole), alphas.min())
+        smoothing = np.maximum(all_alphas - cells.sums(added * is_sole), least_alpha)
         left = np.maximum(sizes - share * cells.sums(cells.values)[:, None], 0)
         log_sizes = np.log(left + smoothing[:, None])
         found = cells.sums(cells.values * ~is_sole)[:, None] * log_sizes
@@ -90,18 +100,24 @@ def _complement_scores(
             changes = cells.sums(logs - np.log(before + added[:, None]))
             weights = (d - cells.sums(is_sole))[:, None] * log_sizes - (all_logs + changes)
             found /= np.where(weights > 0, weights, 1)
-        scores[cells.span] = found
+        return found
 
-    map_cells(labelled, score, breadth=k)
-    return scores
+    def score(labelled: LabelledRows) -> Floats:
+        scores = np.empty((labelled.rows.n_rows, k))
+        map_cells(labelled, lambda cells: np.copyto(scores[cells.span], score_cells(cells)), k)
+        return scores
+
+    return score
 
 
 def _logs(counts: Floats, alphas: Floats) -> Floats:
+    """The (columns, classes) table of the smoothed counts' logarithms."""
+
     def fill(columns: slice, piece: Floats) -> None:
         added = alphas[0] if alphas.strides == (0,) else alphas[columns, None]
-        np.log(np.add(counts[columns], added, out=piece), out=piece)
+        np.log(np.add(counts[:, columns].T, added, out=piece), out=piece)
 
-    return build_table(fill, *counts.shape)
+    return build_table(fill, *counts.shape[::-1])
 
 
 def _at(alphas: Floats, cells: OwnCells) -> Floats:

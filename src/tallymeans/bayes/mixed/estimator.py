@@ -13,7 +13,7 @@ from tallymeans._base.parameters import check_number
 from tallymeans._base.tables import as_table, is_frame, matching_table
 from tallymeans._base.values import TOO_LARGE, InvalidValuesError
 from tallymeans._engine.blocks import LabelledRows
-from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._kernels.arguments import Array
 from tallymeans.bayes.discrete import DiscreteNB
 from tallymeans.bayes.explanation import Factor
 from tallymeans.bayes.marks import Marks
@@ -165,8 +165,8 @@ class MixedNB(DiscreteNB[MixedTally]):
     def _likelihood(self) -> Any:
         return self._product
 
-    def _left_out(self, tally: MixedTally, labelled: Any, alphas: Any) -> Iterator[Floats]:
-        return tally.left_out(labelled, alphas, self.var_smoothing)
+    def _left_out(self, tally: MixedTally, alphas: Any) -> Any:
+        return tally.left_out(alphas, self.var_smoothing)
 
     def _names(self, given: Any) -> Array:
         return super()._names(self.columns_ if given is None and self._is_by_name else given)

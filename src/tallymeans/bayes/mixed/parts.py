@@ -1,7 +1,7 @@
 """The columns of one kind: how they become rows for a likelihood, and their tally."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from tallymeans._base.cells import Category, category_order, sorted_in_steps
 from tallymeans._base.columns import Column
+from tallymeans._base.counts import CountTally
 from tallymeans._base.estimator import check_table_size
 from tallymeans._base.matrices import as_rows
 from tallymeans._base.moments import MomentTally
@@ -20,12 +21,12 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arguments import Array, Floats, Labels
 from tallymeans.bayes.bernoulli import Bernoulli, PresenceTally
 from tallymeans.bayes.categorical import Categorical, CategoryTally, level_starts
-from tallymeans.bayes.gaussian import Gaussian, Smoothing, left_out_scores
-from tallymeans.bayes.likelihood import Likelihood
+from tallymeans.bayes.gaussian import Gaussian, Smoothing, left_out_moments
+from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood
 from tallymeans.bayes.marks import Marks, gaussian_marks
 from tallymeans.bayes.mixed.bins import find_bins
 from tallymeans.bayes.mixed.kinds import ColumnKind
-from tallymeans.bayes.multinomial import CountTally, Multinomial, log_shares
+from tallymeans.bayes.multinomial import Multinomial, left_out_counts, log_shares, word_marks
 from tallymeans.text.counting import Census, Tokenizer
 from tallymeans.text.vocabulary import Vocabulary
 
@@ -69,9 +70,7 @@ class Part(ABC):
     def likelihood(self, alpha: float, var_smoothing: Any) -> Likelihood: ...
 
     @abstractmethod
-    def left_out(
-        self, labelled: LabelledRows, alphas: Any, var_smoothing: Any
-    ) -> Iterator[Floats]: ...
+    def left_out(self, alphas: Any, var_smoothing: Any) -> LeftOutScorer: ...
 
     @abstractmethod
     def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks: ...
@@ -109,10 +108,10 @@ class GaussianPart(NumberPart):
         return replace(self, tally=MomentTally.of(batch.labelled(self.encode(batch.table))))
 
     def likelihood(self, alpha: float, var_smoothing: Any) -> Gaussian:
-        return Gaussian.of(self.tally, Smoothing(self.tally, var_smoothing))
+        return Gaussian.of(self.tally, Smoothing(self.tally, var_smoothing, [*self.kinds]))
 
-    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
-        return iter([left_out_scores(self.tally, labelled, var_smoothing)] * len(alphas))
+    def left_out(self, alphas: Any, var_smoothing: Any) -> LeftOutScorer:
+        return left_out_moments(self.tally, var_smoothing, len(alphas))
 
     def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
         variance = self.likelihood(alpha, var_smoothing).variance.T
@@ -127,8 +126,8 @@ class BernoulliPart(NumberPart):
         alphas = np.full(len(self.kinds), alpha)
         return Bernoulli(self.tally.log_present(alphas, alphas), 0.0)
 
-    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
-        return (self.tally.left_out(labelled, 0.0, alpha, None) for alpha in alphas)
+    def left_out(self, alphas: Any, var_smoothing: Any) -> LeftOutScorer:
+        return self.tally.left_out(0.0, alphas, None)
 
     def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
         return Marks(self.tally.marks(alpha, alpha), names)
@@ -139,11 +138,11 @@ class CountPart(Part):
         counts = self.tally.counts
         return Multinomial(log_shares(counts, np.full(counts.shape[1], alpha)))
 
-    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
-        return self.tally.left_out(labelled, alphas)
+    def left_out(self, alphas: Any, var_smoothing: Any) -> LeftOutScorer:
+        return left_out_counts(self.tally, alphas)
 
     def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
-        return Marks(self.tally.marks(np.full(len(names), alpha)), names)
+        return Marks(word_marks(self.tally, np.full(len(names), alpha)), names)
 
 
 class MultinomialPart(NumberPart, CountPart):
@@ -285,8 +284,8 @@ class DiscretePart(Part):
     def likelihood(self, alpha: float, var_smoothing: Any) -> Categorical:
         return self.tally.likelihood(alpha)
 
-    def left_out(self, labelled: LabelledRows, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
-        return (self.tally.left_out(labelled, alpha) for alpha in alphas)
+    def left_out(self, alphas: Any, var_smoothing: Any) -> LeftOutScorer:
+        return self.tally.left_out(alphas)
 
     def marks(self, names: Array, alpha: float, var_smoothing: Any) -> Marks:
         return self.tally.marks(alpha, names, self.levels)

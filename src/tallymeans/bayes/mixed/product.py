@@ -41,13 +41,19 @@ class MixedTally:
         parts = {key: part + other.parts[key] for key, part in self.parts.items()}
         return MixedTally(self.class_weights + other.class_weights, parts)
 
-    def left_out(self, batch: Batch, alphas: Any, var_smoothing: Any) -> Iterator[Floats]:
-        by_part = [
-            part.left_out(batch.labelled(part.encode(batch.table)), alphas, var_smoothing)
-            for part in self.parts.values()
-        ]
-        for _ in alphas:
-            yield sum(map(next, by_part), np.zeros((len(batch.labels), batch.n_labels)))
+    @property
+    def nbytes(self) -> int:
+        return sum(part.tally.nbytes for part in self.parts.values())
+
+    def left_out(self, alphas: Any, var_smoothing: Any) -> Any:
+        scorers = [(part, part.left_out(alphas, var_smoothing)) for part in self.parts.values()]
+
+        def score(batch: Batch) -> Iterator[Floats]:
+            by_part = [score(batch.labelled(part.encode(batch.table))) for part, score in scorers]
+            for _ in alphas:
+                yield sum(map(next, by_part), np.zeros((len(batch.labels), batch.n_labels)))
+
+        return score
 
     def placed(self, positions: Labels, n_classes: int) -> "MixedTally":
         parts = {key: part.placed(positions, n_classes) for key, part in self.parts.items()}

@@ -1,0 +1,26 @@
+"""A fitted model as a flat list of steps, and the names that each step gives its columns."""
+
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+
+def steps_of(model: Any) -> list[Any]:
+    """Searches, frozen models and pipelines are opened, however they are nested."""
+    if isinstance(model, FrozenEstimator):
+        return steps_of(model.estimator)
+    if isinstance(model, Pipeline):
+        return [leaf for _, step in model.steps for leaf in steps_of(step)]
+    if hasattr(model, "best_estimator_"):
+        return steps_of(model.best_estimator_)
+    return [] if model is None or isinstance(model, str) else [model]
+
+
+def names_after(step: Any, names: Any) -> Any:
+    """None if the step cannot name its output, as a text cleaner cannot."""
+    try:
+        # A step that was fitted on a frame knows its own input, and refuses other names.
+        return step.get_feature_names_out(None if hasattr(step, "feature_names_in_") else names)
+    except AttributeError:
+        return None
