@@ -12,7 +12,7 @@ AS_AVX2 := TALLYMEANS_BACKEND=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL A
 	OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 FAISS_OPT_LEVEL=avx2 FAISS_SIMD_LEVEL=AVX2
 
 .PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist \
-	check-install check-wheel check-versions growth clean
+	check-install check-wheel check-versions growth scaling clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
@@ -32,7 +32,7 @@ lint: $(VENV)/dev
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
-	"$(BIN)/cython-lint" src/tallymeans/_kernels/native/*.pyx src/tallymeans/_kernels/native/*.pxd
+	"$(BIN)/cython-lint" $$(find src -name '*.pyx' -o -name '*.pxd')
 
 compare: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/compare.py $(SECTIONS)
@@ -51,6 +51,9 @@ interrupts: $(VENV)/dev
 
 growth: $(VENV)/dev
 	$(FAIR) "$(BIN)/python" bench/growth.py
+
+scaling: $(VENV)/dev
+	$(FAIR) "$(BIN)/python" bench/scaling.py $(SECTIONS)
 
 bench: $(VENV)/dev
 	"$(BIN)/asv" machine --yes

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import tallymeans
 from tallymeans._engine import blocks
-from tallymeans.cluster import seeding
+from tallymeans.cluster.seeding import plusplus
 
 settings.register_profile(
     "seeded",
@@ -53,7 +53,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "_SHORTEST_TASK", 3000)
     monkeypatch.setattr(blocks, "_LONGEST_TASK", 100_000)
     monkeypatch.setattr(blocks, "_TWIN_SLOWDOWN", 1)
-    monkeypatch.setattr(seeding, "_SHORT_ROUND", 1000)
+    monkeypatch.setattr(plusplus, "_SHORT_ROUND", 1000)
 
 
 @pytest.fixture

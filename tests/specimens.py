@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tallymeans as tm
-from tallymeans.storage.archive import FORMAT_VERSION
+from tallymeans._base.estimator import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 

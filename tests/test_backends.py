@@ -1,8 +1,7 @@
 """Choosing a backend, and that the chosen one is what runs."""
 
-import importlib
 import inspect
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,25 +9,26 @@ from scipy import sparse
 from support import BAYES, counts, run_python
 
 import tallymeans
-from tallymeans._engine.backends import load_backends
+from tallymeans._engine import config
+from tallymeans._engine.backends import load_backend
 from tallymeans._kernels import python
+
+KERNELS = [name for name, value in vars(python).items() if inspect.ismodule(value)]
+KERNELS = [name for name in KERNELS if not hasattr(getattr(python, name), "__path__")]
 
 
 def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_blocks):
     used = set()
 
     class Spy:
-        def __init__(self, module):
-            self.module = module
+        def __init__(self, name):
+            self.name = name
 
-        def __getattr__(self, name):
-            # A compiled module's BACKEND comes from the compiler's own target macros.
-            used.add((self.module.BACKEND, self.module.__name__))
-            return getattr(self.module, name)
+        def __getattr__(self, kernel):
+            used.add((self.name, kernel))
+            return getattr(load_backend(self.name), kernel)
 
-    for name, modules in load_backends().items():
-        spies = SimpleNamespace(**{kernel: Spy(m) for kernel, m in vars(modules).items()})
-        monkeypatch.setitem(load_backends(), name, spies)
+    monkeypatch.setattr(config, "load_backend", Spy)
     X, y = counts(300, 6, 3)
     with tallymeans.config_context(n_threads=3):
         for rows in (X, sparse.csr_array(X)):
@@ -39,30 +39,55 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
         tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
     assert tallymeans.get_config()["backend"] == backend
-    assert {name for name, _ in used} == {backend}
-    assert len(used) == len(python.__all__)
+    assert used == {(backend, kernel) for kernel in KERNELS}
+    # A compiled module's BACKEND comes from the compiler's own target macros.
+    assert backend == load_backend(backend).assign.BACKEND
 
 
-@pytest.mark.parametrize("kernel", python.__all__)
-def test_every_kernel_has_a_twin_with_its_signature(compiled, kernel):
-    native = importlib.import_module(f"tallymeans._kernels.native.{kernel}_{compiled}")
-    functions = {
+def test_only_the_backend_in_use_is_loaded(compiled):
+    code = """if True:
+        import sys, tallymeans
+        tallymeans.KMeans(1).fit([[0], [2]])
+        print(*{name.rpartition("_")[2] for name in sys.modules if ".native." in name})
+    """
+    loaded = run_python(code, TALLYMEANS_BACKEND=compiled).stdout.split()
+    assert set(loaded) & set(tallymeans.available_backends()) == {compiled}
+
+
+def functions_of(owner):
+    return {
         name: value
-        for name, value in vars(native).items()
-        if type(value).__name__ == "cython_function_or_method"
+        for name, value in vars(owner).items()
+        if not name.startswith("_")
+        and (inspect.isbuiltin(value) or inspect.ismethoddescriptor(value))
     }
-    if kernel == "assign":
-        for name in ("assign", "move_to"):
-            functions[f"Search.{name}"] = getattr(native.Search, name)
-    if kernel == "words":
-        for name in ("numbers_of", "words", "select", "in_order"):
-            functions[f"Lexicon.{name}"] = getattr(native.Lexicon, name)
-    assert functions
-    for path, function in functions.items():
-        twin = getattr(python, kernel)
-        for name in path.split("."):
-            twin = getattr(twin, name)
-        assert [*inspect.signature(function).parameters] == [*inspect.signature(twin).parameters]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel_has_a_twin_with_its_signature(compiled, kernel):
+    native, twin = getattr(load_backend(compiled), kernel), getattr(python, kernel)
+    pairs = [(function, getattr(twin, name)) for name, function in functions_of(native).items()]
+    for kind in (value for name, value in vars(native).items() if not name.startswith("_")):
+        if isinstance(kind, type) and kind.__module__.startswith("tallymeans._kernels.native"):
+            own = getattr(twin, kind.__name__)
+            pairs += [(method, getattr(own, name)) for name, method in functions_of(kind).items()]
+    assert pairs
+    for function, other in pairs:
+        assert [*inspect.signature(function).parameters] == [*inspect.signature(other).parameters]
+
+
+def test_the_twins_mirror_the_compiled_kernels():
+    folder = Path(__file__).parent.parent / "src/tallymeans/_kernels"
+    native, twins = (
+        {
+            file.relative_to(folder / side).with_suffix("").as_posix()
+            for file in (folder / side).rglob(pattern)
+        }
+        for side, pattern in (("native", "*.pyx"), ("python", "[!_]*.py"))
+    )
+    assert native - twins == {"read/conversion", "runtime/cpu"}
+    assert twins < native
+    assert {name.rpartition("/")[2] for name in twins} == set(KERNELS)
 
 
 def test_settings_nest_and_are_restored():
@@ -104,6 +129,6 @@ def test_extensions_that_fail_to_load_give_one_warning():
 
 
 def test_kernels_refuse_arrays_that_do_not_fit(compiled):
-    decide = load_backends()[compiled].decide
+    decide = load_backend(compiled).decide
     with pytest.raises(ValueError, match="wrong type, layout or size"):
         decide.best_classes(np.zeros((2, 3)), np.zeros(3), np.zeros(5, np.int32))

@@ -8,11 +8,11 @@ from support import DTYPES, counts, on_python
 
 import tallymeans
 from tallymeans import BernoulliNB, CategoricalNB, MultinomialNB
+from tallymeans._data.tallies import categories
 from tallymeans._engine.config import kernels
 from tallymeans._kernels import python
-from tallymeans._kernels.arguments import Dense
-from tallymeans.bayes import categorical
-from tallymeans.bayes.screening import screen_for
+from tallymeans._kernels.shared.blocks import Dense
+from tallymeans.bayes.families.screening import screen_for
 
 LINEAR = ["BernoulliNB", "ComplementNB", "MultinomialNB"]
 
@@ -134,7 +134,7 @@ def test_categories_that_a_sample_misses(backend, monkeypatch, form, least, rare
     X, weights = np.minimum(X, 3), np.ones(300)
     X[17, 2], weights[17] = rare, weight
     expected = on_python(lambda: CategoricalNB(min_categories=least).fit(X, y, weights))
-    monkeypatch.setattr(categorical, "_SAMPLE_ROWS", 5)
+    monkeypatch.setattr(categories, "_SAMPLE_ROWS", 5)
     model = CategoricalNB(min_categories=least).fit(form(X), y, weights)
     for found, counted in zip(model.category_count_, expected.category_count_, strict=True):
         assert_array_equal(found, counted, strict=True)
@@ -146,7 +146,7 @@ def test_categories_that_a_sample_misses(backend, monkeypatch, form, least, rare
 def test_bad_codes_that_a_sample_misses(backend, monkeypatch, form, weight, code):
     X, y = counts(300, 5, 3)
     X[17, 2] = code
-    monkeypatch.setattr(categorical, "_SAMPLE_ROWS", 5)
+    monkeypatch.setattr(categories, "_SAMPLE_ROWS", 5)
     with pytest.raises(ValueError, match="row 17, column 2"):
         CategoricalNB().fit(form(X), y, np.where(np.arange(300) == 17, weight, 1))
 
@@ -154,6 +154,6 @@ def test_bad_codes_that_a_sample_misses(backend, monkeypatch, form, weight, code
 def test_a_bad_code_in_the_sample_is_blamed_on_its_own_row(backend, monkeypatch):
     X, y = counts(300, 5, 3)
     X[299, 1] = -1
-    monkeypatch.setattr(categorical, "_SAMPLE_ROWS", 5)
+    monkeypatch.setattr(categories, "_SAMPLE_ROWS", 5)
     with pytest.raises(ValueError, match="row 299, column 1"):
         CategoricalNB().fit(X, y)

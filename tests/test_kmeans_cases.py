@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from support import blobs, column
 
 from tallymeans import ClusteredNB, KMeans, MiniBatchKMeans, kmeans_plusplus
-from tallymeans.cluster.partition import Points
+from tallymeans.cluster.metric import Cosine
 
 pytestmark = pytest.mark.usefixtures("backend")
 dense_and_csr = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -127,7 +127,7 @@ def test_one_direction_is_one_cluster(form, dtype, n_columns, lengths, estimator
 
 @dense_and_csr
 def test_refilling_ends_even_if_rounding_passes_for_distance(monkeypatch, form):
-    monkeypatch.setattr(Points, "resolution", 0.0)
+    monkeypatch.setattr(Cosine, "resolution", lambda *_: 0.0)
     with pytest.warns(ConvergenceWarning):
         KMeans(3, metric="cosine", random_state=0).fit(form(np.ones((4, 590))))
 

@@ -14,16 +14,18 @@ from sklearn.exceptions import ConvergenceWarning
 from support import DTYPES, FORMS, LAYOUTS, blobs, counts, on_python, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
-from tallymeans._base.matrices import as_rows
+from tallymeans._data.matrices import as_rows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows
 from tallymeans._kernels import python
-from tallymeans._kernels.arguments import CentreStyle, Dense, SearchPlan, Sketch
-from tallymeans._kernels.trials import add_trial_errors
-from tallymeans.cluster import dense, plan, seeding
-from tallymeans.cluster.geometry import partition_for
-from tallymeans.cluster.partition import Points
-from tallymeans.cluster.sketch import SketchedRows
+from tallymeans._kernels.shared.blocks import Dense
+from tallymeans._kernels.shared.dense import SearchPlan
+from tallymeans._kernels.shared.seeding import QuantizedRows, add_trial_errors
+from tallymeans.cluster.assign import dense, plan
+from tallymeans.cluster.assign.in_memory import assigner_for
+from tallymeans.cluster.metric import Euclidean, Points
+from tallymeans.cluster.seeding import plusplus
+from tallymeans.cluster.seeding.trials import QuantizedTrials
 
 
 def with_centres(centres):
@@ -70,11 +72,11 @@ def test_groups_of_many_panels(compiled, monkeypatch, bounds_bytes):
 
 
 SEARCHES = {
-    "narrow": {"narrow": True},
-    "neighbours": {"narrow": True, "uses_neighbours": True},
+    "is_hamerly": {"is_hamerly": True},
+    "neighbours": {"is_hamerly": True, "uses_neighbours": True},
     "floats": {},
-    "codes": {"uses_codes": True},
-    "kept codes": {"keeps_codes": True},
+    "codes": {"uses_i16": True},
+    "kept codes": {"keeps_i16": True},
 }
 
 
@@ -84,8 +86,8 @@ def any_search(request, monkeypatch):
 
     def plan_search(centres, bounded_rows):
         k, n_rows = len(centres), bounded_rows.n_rows if bounded_rows else 0
-        options = SEARCHES[request.param] | ({} if n_rows else {"keeps_codes": False})
-        group_size = 16 * -(-k // 16) if "narrow" in options else 16
+        options = SEARCHES[request.param] | ({} if n_rows else {"keeps_i16": False})
+        group_size = 16 * -(-k // 16) if "is_hamerly" in options else 16
         order = np.arange(k, dtype=np.int32)
         return SearchPlan(order, group_size, -(-k // group_size), 64, n_rows, **options)
 
@@ -255,24 +257,26 @@ def test_a_sparse_row_that_leaves_takes_no_digits_with_it(backend, small):
 def test_sparse_sums_follow_many_rows_and_moved_centres(compiled, tiny_blocks, n_columns):
     X = sparse.random_array((5000, n_columns), density=8 / n_columns, format="csr", rng=0)
     weights = np.random.default_rng(0).integers(3, size=5000).astype(float)
-    points = Points(as_rows(X, "test"), weights, CentreStyle())
-    partition = partition_for(points, X[:2].toarray())
+    points = Points(as_rows(X, "test"), weights, Euclidean())
+    assigner = assigner_for(points)(X[:2].toarray())
+    assigner.settle()
     for step in range(12):
         if step % 4 == 3:
-            partition.move_to(X[step : step + 2].toarray())
-        shares = weights * (partition.labels == np.arange(2)[:, None])
-        partition.advance()
+            assigner.move_to(X[step : step + 2].toarray())
+        shares = weights * (assigner.labels == np.arange(2)[:, None])
+        assigner.advance()
         means = shares @ X / shares.sum(axis=1, keepdims=True)
-        assert_allclose(partition.codebook.centres, means, rtol=1e-10)
+        assert_allclose(assigner.codebook.centres, means, rtol=1e-10)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_steps_past_convergence_change_nothing(backend, form):
-    points = Points(as_rows(form([[1.0], [3], [10], [12]]), "test"), None, CentreStyle())
-    partition = partition_for(points, np.array([[2.0], [11]]))
+    points = Points(as_rows(form([[1.0], [3], [10], [12]]), "test"), None, Euclidean())
+    assigner = assigner_for(points)(np.array([[2.0], [11]]))
+    assigner.settle()
     for _ in range(3):
-        assert partition.advance().weights.tolist() == [2, 2]
-        assert partition.codebook.centres.tolist() == [[2], [11]]
+        assert assigner.advance().weights.tolist() == [2, 2]
+        assert assigner.codebook.centres.tolist() == [[2], [11]]
 
 
 def test_sparse_refinement_finds_the_columns_that_a_moved_centre_lacks(backend):
@@ -334,7 +338,7 @@ def test_matches_scikit_learn_seed_for_seed(backend, form, options):
 def test_seeding_matches_scikit_learn(
     backend, tiny_blocks, monkeypatch, short_round, form, n_trials
 ):
-    monkeypatch.setattr(seeding, "_SHORT_ROUND", short_round)
+    monkeypatch.setattr(plusplus, "_SHORT_ROUND", short_round)
     X, weights = blobs(555, 70, 30), np.arange(555) % 3 / 2
     options = {"random_state": 1, "n_local_trials": n_trials, "sample_weight": weights}
     expected = sklearn.cluster.kmeans_plusplus(X, 40, **options)
@@ -372,9 +376,9 @@ def test_sketches_match_the_twin(compiled, n_columns):
     X, sketches = blobs(45, n_columns, 3) * 10.0 ** np.arange(-110, 115, 5)[:, None], []
     for kernel in (kernels.seed, python.seed):
         codes = np.zeros((2, (n_columns + 1) // 2, 32, 2), np.int8)
-        sketches.append(Sketch(codes, np.zeros((2, 3, 32))))
-        kernel.sketch_rows(Dense(X), X[0] / 3, sketches[-1])
-    assert_array_equal(sketches[0].codes, sketches[1].codes)
+        sketches.append(QuantizedRows(codes, np.zeros((2, 3, 32))))
+        kernel.quantize_rows(Dense(X), X[0] / 3, sketches[-1])
+    assert_array_equal(sketches[0].cells, sketches[1].cells)
     assert_allclose(sketches[0].sizes, sketches[1].sizes, rtol=1e-9)
 
 
@@ -387,7 +391,7 @@ def test_a_sketch_hides_no_nearer_centre(compiled, problem, n_trials):
     closest = squares[np.arange(len(X)), np.arange(len(X)) % len(tried)] * (1 + 1e-7)
     expected_closest, expected = closest.copy(), np.zeros((-(-len(X) // 64), n_trials))
     add_trial_errors(squares, weights, expected_closest, expected)
-    found = SketchedRows(DenseRows(X)).trial_errors(tried, weights, closest)
+    found = QuantizedTrials(DenseRows(X)).trial_errors(tried, weights, closest)
     assert_allclose(closest, expected_closest, rtol=1e-12)
     assert_allclose(found, expected, rtol=1e-12)
 

@@ -10,7 +10,7 @@ from support import blobs, column, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans
 from tallymeans.cluster import refinement
-from tallymeans.cluster.partition import Partition
+from tallymeans.cluster.assign.assigner import Assigner
 
 dense_and_csr = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 X = blobs(300, 2, 20) * [1, 3]
@@ -90,8 +90,8 @@ def test_a_given_start_is_refined_only_on_request():
 
 
 def test_refinement_keeps_to_its_cap(monkeypatch):
-    steps, advance = [], Partition.advance
-    monkeypatch.setattr(Partition, "advance", lambda self: steps.append(1) or advance(self))
+    steps, advance = [], Assigner.advance
+    monkeypatch.setattr(Assigner, "advance", lambda self: steps.append(1) or advance(self))
     KMeans(16, max_iter=3, refine=True, random_state=0).fit(X)
     assert 3 * 10 < len(steps) <= 3 * (1 + 10 + 1)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "src/tallymeans"
-LAYERS = ["_kernels", "_engine", "_base", "text", "cluster", "bayes"]
+LAYERS = ["_kernels", "_engine", "_data", "_base", "text", "cluster", "bayes"]
 #: Packages that nothing below this layer may import.
-OUTSIDE = {"sklearn": "_base", "dask": "edge", "matplotlib": "edge"}
+OUTSIDE = {"sklearn": "_data", "dask": "edge", "matplotlib": "edge"}
 
 
 def height(name):
@@ -26,7 +26,8 @@ def test_imports_point_down(layer):
             elif isinstance(node, ast.ImportFrom):
                 imported += [[*node.module.split("."), alias.name] for alias in node.names]
     needed = [name[1] if name[0] == "tallymeans" else OUTSIDE.get(name[0]) for name in imported]
-    assert max(map(height, filter(None, needed))) == height(layer)
+    assert any(needed)
+    assert max(map(height, filter(None, needed))) <= height(layer)
 
 
 def test_only_the_choice_of_backend_imports_the_twins():

@@ -18,9 +18,9 @@ from support import column
 
 import tallymeans
 from tallymeans import MixedNB, merge
+from tallymeans._data.table.bins import Interval
 from tallymeans._engine.config import kernels
 from tallymeans.bayes.mixed import kinds, product
-from tallymeans.bayes.mixed.bins import Interval
 
 POSTS = ["[0, 0.05]", "(0.05, 0.2)", "[0.2, inf)"]
 KINDS = {"size": "gaussian", "rate": POSTS, "when": "binned", "a": "multinomial"}
@@ -197,6 +197,8 @@ def test_batches_do_not_matter(backend, monkeypatch):
             MixedNB(whole.columns_).fit(X[span].iloc[:, :: -1 if span.start else 1], Y[span])
         )
     monkeypatch.setattr(product, "_CELLS_AT_A_TIME", 400)
+    monkeypatch.setattr("tallymeans.bayes.mixed.tally._TILE_ROWS", 40)
+    monkeypatch.setattr("tallymeans.bayes.mixed.tally._TILE_CELLS", 80)
     for model in (
         stepwise,
         merge(parts),
@@ -371,6 +373,6 @@ def test_dates_and_measurements_left_as_text():
 
 def test_many_categories_sort_as_few_do(monkeypatch):
     X, y = [[cell] for cell in ["b", 3, "a", 0.5, "c", 1, "d"]], [0, 1, 0, 1, 0, 1, 0]
-    monkeypatch.setattr("tallymeans._base.cells._SORTED_AT_A_TIME", 2)
+    monkeypatch.setattr("tallymeans._data.table.cells._SORTED_AT_A_TIME", 2)
     table = MixedNB({0: "categorical"}).fit(X, y).tables()[0][0]
     assert list(table) == [0.5, 1, 3, "a", "b", "c", "d"]

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import tallymeans
 from tallymeans import KMeans, MiniBatchKMeans, MultinomialNB
-from tallymeans._base import frames
+from tallymeans._data import frames
 from tallymeans._engine import config, threads
 from tallymeans._engine import rows as engine_rows
 from tallymeans._engine.config import kernels
@@ -136,7 +136,8 @@ def test_labels_need_no_rows_by_classes_table():
 def _fit_on_threads():
     with tallymeans.config_context(n_threads=2):
         KMeans(8, max_iter=3, random_state=0).fit(blobs(20_000, 20, 8))
-    assert any(thread.name == "tallymeans" for thread in threading.enumerate())
+        both_began = threading.Barrier(2, timeout=60)
+        run_all(lambda _: both_began.wait(), range(2))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*")
@@ -197,14 +198,14 @@ def test_an_interrupt_calls_off_the_helpers():
 
 def test_watching_ends_with_a_change_or_with_patience(backend):
     counter = np.array([3])
-    assert kernels.waiting.watch(counter, 2, 10**12, 1000)
-    assert not kernels.waiting.watch(counter, 3, 1000, 10**12)
+    assert kernels.waiting.spin_wait(counter, 2, 10**12, 1000)
+    assert not kernels.waiting.spin_wait(counter, 3, 1000, 10**12)
 
 
 def test_a_watching_thread_lets_others_run(compiled):
     counter = np.array([3])
     threading.Timer(0.01, counter.fill, [4]).start()
-    assert kernels.waiting.watch(counter, 3, 60 * 10**9, 0)
+    assert kernels.waiting.spin_wait(counter, 3, 60 * 10**9, 0)
 
 
 def test_the_earliest_error_is_the_one_raised():
@@ -238,7 +239,7 @@ def test_helpers_keep_the_callers_limit(monkeypatch):
     caller, both_began = threading.current_thread(), threading.Barrier(2, timeout=60)
 
     class OpenMP:
-        num_threads = property(lambda _: 2 if threading.current_thread() is caller else 64)
+        num_threads = property(lambda _: 3 if threading.current_thread() is caller else 64)
 
     def limit(_):
         both_began.wait()
@@ -247,7 +248,7 @@ def test_helpers_keep_the_callers_limit(monkeypatch):
     monkeypatch.setattr(config, "_limits", lambda: (64, [OpenMP()]))
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert run_all(limit, range(2)) == [2, 2]
+    assert run_all(limit, range(2)) == [3, 3]
 
 
 @pytest.mark.parametrize("fault", ["refused", "launcher refused", "never reports back"])
@@ -259,6 +260,7 @@ def test_a_helper_that_cannot_start_stops_nothing(monkeypatch, fault):
             over.wait()
         raise RuntimeError("can't start new thread")
 
+    monkeypatch.setattr(threads, "_MOST_WAITING_CALLS", 1)
     monkeypatch.setattr(threads, "_pool", pool := threads._Pool())
     owner, name = (
         (_thread, "start_new_thread") if "launcher" in fault else (threading.Thread, "start")
@@ -268,7 +270,7 @@ def test_a_helper_that_cannot_start_stops_nothing(monkeypatch, fault):
         for _ in range(50):
             assert run_all(abs, range(9)) == list(range(9))
     over.set()
-    assert pool._calls.empty()
+    assert pool._calls.qsize() <= 3
 
 
 def test_idle_helpers_end_and_new_ones_come():
@@ -310,6 +312,6 @@ def test_tables_worked_through_in_steps_are_the_same(backend, monkeypatch, model
     X, y = counts(90, 200, 3)
     X = form(X * np.random.default_rng(0).integers(1, 9, X.shape))
     expected = outputs(model.fit(X, y), X)
-    monkeypatch.setattr(engine_rows, "_STEP_BYTES", 500)
-    monkeypatch.setattr("tallymeans.cluster.sparse._CELLS_AT_A_TIME", 1)
+    monkeypatch.setattr("tallymeans._engine.steps._STEP_BYTES", 500)
+    monkeypatch.setattr("tallymeans.cluster.assign.sparse._CELLS_AT_A_TIME", 1)
     assert_allclose(outputs(model.fit(X, y), X), expected, rtol=1e-9, atol=1e-12)

@@ -29,7 +29,7 @@ from specimens import COUNTS, FOLDER, SPECIMENS, after_more_learning, answers, f
 
 import tallymeans
 from tallymeans import KMeans, MultinomialNB, load, save
-from tallymeans.storage import archive
+from tallymeans._base.estimator import FORMAT_VERSION
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_every_released_pickle_still_opens(backend, path, file, is_saved_again):
 
 
 def test_every_specimen_is_on_record():
-    folder = FOLDER / f"version{archive.FORMAT_VERSION}"
+    folder = FOLDER / f"version{FORMAT_VERSION}"
     assert {file.stem for file in folder.glob("*.npz")} == set(SPECIMENS)
     pickled = {name for name in SPECIMENS if not name.startswith("Pipeline")}
     assert {file.stem for file in FOLDER.glob("*/*.pickle")} == pickled

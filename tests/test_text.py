@@ -21,7 +21,7 @@ from support import on_python
 import tallymeans
 from tallymeans import WordCounter
 from tallymeans._engine.config import kernels
-from tallymeans._kernels.arguments import Character
+from tallymeans._kernels.shared.text import Character
 from tallymeans.text import counting
 from tallymeans.text.characters import character_kinds
 

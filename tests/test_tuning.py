@@ -24,7 +24,7 @@ from tallymeans import (
     MultinomialNB,
     merge,
 )
-from tallymeans._engine.blocks import LabelledRows
+from tallymeans._engine.lanes import LabelledRows
 from tallymeans.bayes import calibration, tuning, weighting
 
 RANDOM = np.random.default_rng(0)
@@ -46,7 +46,9 @@ def left_out_scores(model, X, weights, alpha=None):
     rows = model._read(X)
     labelled = LabelledRows(rows, LABELS.astype(np.int32), 3, weights)
     with np.errstate(all="ignore"):
-        return next(model._left_out(model._tally_so_far(), [alpha])(labelled))
+        return next(
+            model._family(vars(model)).leave_one_out(model._tally_so_far(), [alpha])(labelled)
+        )
 
 
 def refitted_scores(model, X, weights):
@@ -96,7 +98,7 @@ def test_many_fractional_weights_on_large_classes():
     model = BernoulliNB().fit(X, y, weights)
     labelled = LabelledRows(model._read(X), y.astype(np.int32), 2, weights)
     refit = BernoulliNB().fit(X[1:], y[1:], weights[1:])
-    found = next(model._left_out(model._tally_so_far(), [1])(labelled))[0]
+    found = next(model._family(vars(model)).leave_one_out(model._tally_so_far(), [1])(labelled))[0]
     assert_allclose(
         found, refit.predict_joint_log_proba(X[:1])[0] - refit.class_log_prior_, rtol=1e-12
     )
@@ -285,7 +287,7 @@ def test_the_fitter_finds_the_least_loss_of_several_terms(backend):
         loss, np.zeros(7), bounds=[*[(0, None)] * 3, *[(None, None)] * 4], tol=1e-14
     ).x
     problem = weighting.Problem(terms, np.zeros(4), labels, weights, np.ones(4, bool))
-    found = weighting.fit_weights(problem, weighting.Solution(np.zeros(3), np.zeros(4)))
+    found = weighting.fit_weights(problem, weighting.Weighting(np.zeros(3), np.zeros(4)))
     assert_allclose(found.weights, expected[:3], atol=1e-3)
     assert_allclose(np.diff(found.biases), np.diff(expected[3:]), atol=1e-3)
     assert found.weights[2] == 0

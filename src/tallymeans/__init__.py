@@ -3,8 +3,7 @@
 from importlib.metadata import version
 
 from tallymeans import datasets
-from tallymeans._engine.backends import available_backends
-from tallymeans._engine.config import config_context, get_config
+from tallymeans._engine.config import available_backends, config_context, get_config
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
 from tallymeans.bayes.clustered import ClusteredNB
@@ -16,7 +15,7 @@ from tallymeans.bayes.multinomial import MultinomialNB
 from tallymeans.cluster.choosing import choose_k
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
-from tallymeans.cluster.seeding import kmeans_plusplus
+from tallymeans.cluster.seeding.plusplus import kmeans_plusplus
 from tallymeans.pipelines import describe, explain, top_features
 from tallymeans.storage import load, save
 from tallymeans.text.counter import WordCounter
@@ -47,3 +46,8 @@ __all__ = [
     "save",
     "top_features",
 ]
+
+# A pickle names its class by this, so no move within the package can break one.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from tallymeans._base.parameters import check_limit
-from tallymeans._kernels.arguments import Array
+from tallymeans._kernels.arrays import Array
 
 __all__ = ["read_idx"]
 

@@ -1,29 +1,23 @@
-"""The base of every estimator: it reads X, and publishes a fit all at once."""
+"""The base of every estimator: it reads X, publishes a fit all at once, and gives its state."""
 
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tallymeans._base.matrices import as_rows, check_width, is_plain_array, is_plain_csr
+from tallymeans._data.fields import Fields
+from tallymeans._data.matrices import as_rows, check_width, is_plain_array, is_plain_csr
 from tallymeans._engine.rows import Rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-#: The most cells in one table of a model: 2 GiB of float64.
-TABLE_LIMIT = 2**28
-
-
-def check_table_size(n_cells: int, cause: str, advice: str) -> None:
-    if n_cells > TABLE_LIMIT:
-        raise ValueError(
-            f"{cause} would need a table of {n_cells:,} cells, "
-            f"and the limit is {TABLE_LIMIT:,}. {advice}"
-        )
+#: Of the state that saved files and pickles hold.
+FORMAT_VERSION = 2
+_STORED = "_tallymeans"
 
 
 def all_or_nothing(method: Method) -> Method:
@@ -47,6 +41,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     n_features_in_: int
     #: Attributes that only some fits have, which a new fit must not inherit.
     _optional_attributes: tuple[str, ...] = ("feature_names_in_",)
+    #: What a fit sets besides the public attributes. It is stored as `_store_private` gives it.
+    _private_attributes: tuple[str, ...] = ()
+    #: Turns the attributes in a pickle of format version 1 into today's. `storage` sets it.
+    _migrate_pickle: ClassVar[Callable[[Any, dict[str, Any]], None]]
 
     def _read_first(self, X: Any) -> tuple[Rows, dict[str, Any]]:
         """Read the rows of a new fit, and the attributes that describe their columns."""
@@ -78,3 +76,44 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def _publish(self, attributes: dict[str, Any]) -> None:
         kept = {k: v for k, v in self.__dict__.items() if k not in self._optional_attributes}
         self.__dict__ = kept | attributes
+
+    def _store_private(self) -> dict[str, Any]:
+        """The private attributes as plain values: arrays, numbers, strings, lists and dicts."""
+        return {}
+
+    def _restore_private(self, fields: Fields) -> dict[str, Any]:
+        """The private attributes again. The public ones are in place by now."""
+        return {}
+
+    def _check_public(self, fields: Fields) -> None:
+        """Take each public attribute from a saved file's fields."""
+        raise NotImplementedError
+
+    def _check_loaded(self) -> None:
+        """Check a loaded model's parameters."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if is_whole := all(name in state for name in self._private_attributes):
+            state = {name: v for name, v in state.items() if name not in self._private_attributes}
+        private = self._store_private() if is_whole and self._private_attributes else None
+        return state | {_STORED: {"version": FORMAT_VERSION, "private": private}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (stored := state.pop(_STORED, None)) is None:
+            return self._migrate_pickle(state)
+        if stored["version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"This pickle's format is version {stored['version']}, and this release reads up "
+                f"to version {FORMAT_VERSION}. A newer tallymeans wrote it: upgrade."
+            )
+        super().__setstate__(state)
+        if stored["private"] is not None:
+            fields = Fields(stored["private"], type(self).__name__, is_checked=False)
+            self.__dict__.update(self._restore_private(fields))
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Array, Floats, Positions
+from tallymeans._kernels.arrays import Array, Floats, Positions
 
 
 def feature_names(model: Any, given: Any) -> Array:

@@ -2,19 +2,11 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Floats
-
-
-class ParameterError(ValueError, TypeError):
-    """A parameter has the wrong type or value. As in scikit-learn, either may be caught."""
-
-
-def refuse(name: str, value: Any, expected: str) -> NoReturn:
-    raise ParameterError(f"The {name!r} parameter must be {expected}, not {value!r}.")
+from tallymeans._data.errors import refuse
 
 
 def _is_among(value: Any, options: tuple[Any, ...]) -> bool:
@@ -50,15 +42,3 @@ def check_flag(name: str, value: Any, *, also: tuple[Any, ...] = ()) -> None:
 def check_option(name: str, value: Any, options: tuple[str, ...]) -> None:
     if not _is_among(value, options):
         refuse(name, value, " or ".join(map(repr, options)))
-
-
-def as_floats(name: str, value: Any) -> Floats:
-    """The value as a float64 array, if it holds only real numbers."""
-    try:
-        array = np.asarray(value)
-        if array.dtype.kind in "biufO" and value is not None:
-            return array.astype(np.float64, copy=False)
-        cause = f"its dtype is {array.dtype}"
-    except (OverflowError, TypeError, ValueError) as error:
-        cause = str(error)
-    raise ParameterError(f"{name} must hold real numbers, but {cause}.")

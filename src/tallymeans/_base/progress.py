@@ -7,7 +7,7 @@ import sklearn
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.metadata_routing import process_routing
 
-from tallymeans._base.parameters import ParameterError
+from tallymeans._data.errors import ParameterError
 
 #: scikit-learn routes metadata to callbacks from 1.10 on.
 _ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")
@@ -58,6 +58,22 @@ class Task:
         )
         if stop and self._parent:
             self._parent.is_called_off = True
+
+
+class _Silent(Task):
+    """For work within a fit that its callbacks do not hear of."""
+
+    def __init__(self) -> None:
+        self.is_called_off = False
+
+    def subtask(self, name: str, most_subtasks: int = 0) -> Task:
+        return self
+
+    def end(self, attributes: Callable[[], dict[str, Any]] | None = None) -> None:
+        pass
+
+
+SILENT = _Silent()
 
 
 def _routed(

@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from tallymeans._engine.backends import available_backends, load_backends
+from tallymeans._engine.backends import load_backend, usable_backends
+
+_REQUESTED_BACKEND = os.environ.get("TALLYMEANS_BACKEND")
+_BACKENDS = usable_backends(_REQUESTED_BACKEND)
+
+
+def available_backends() -> list[str]:
+    """Name the backends that can run here, slowest first. The last one is the default."""
+    return list(_BACKENDS)
 
 
 def _checked_backend(name: str, source: str) -> str:
@@ -20,9 +28,7 @@ def _checked_backend(name: str, source: str) -> str:
     return name
 
 
-_DEFAULT_BACKEND = _checked_backend(
-    os.environ.get("TALLYMEANS_BACKEND") or available_backends()[-1], "TALLYMEANS_BACKEND"
-)
+_DEFAULT_BACKEND = _checked_backend(_REQUESTED_BACKEND or _BACKENDS[-1], "TALLYMEANS_BACKEND")
 _backend = ContextVar("backend", default=_DEFAULT_BACKEND)
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
@@ -47,7 +53,7 @@ def thread_count() -> int:
     return min(filter(None, caps))
 
 
-def settings_for_helpers(n_threads: int) -> Context:
+def settings_for_tasks(n_threads: int) -> Context:
     """The caller's settings. OpenMP's limit is the calling thread's alone, so it is written in."""
     context = copy_context()
     context.run(_n_threads.set, n_threads)
@@ -86,7 +92,7 @@ def is_compiled() -> bool:
 
 class _ActiveKernels:
     def __getattribute__(self, name: str) -> Any:
-        return getattr(load_backends()[_backend.get()], name)
+        return getattr(load_backend(_backend.get()), name)
 
 
 # Every backend has the python backend's names and signatures.

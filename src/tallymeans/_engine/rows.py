@@ -4,27 +4,21 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from tallymeans._engine.config import kernels
+from tallymeans._engine.steps import cut, in_steps
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Block, Columns, Dense, Floats, Sparse
-from tallymeans._kernels.reading import cells
-
-Result = TypeVar("Result")
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.blocks import Block, Columns, Dense, Sparse, cells
 
 #: Input that needs converting is converted once, and kept, if it has no more cells than this.
 FEW_CELLS = 2**20
 
 _CONVERTED_BLOCK_CELLS = 2**19
-_STEP_BYTES = 2**21
 _COPIED_BYTES = 2**20  # by one thread at a time
-
-
-def cut(span: range, size: int) -> list[slice]:
-    return [slice(start, min(start + size, span.stop)) for start in span[::size]]
 
 
 def is_readable(array: Array) -> bool:
@@ -33,78 +27,26 @@ def is_readable(array: Array) -> bool:
     return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative and array.flags.aligned
 
 
-def packed(array: Array) -> Array:
-    """The array in C order and aligned, which one that came over a network may not be."""
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
-
-
-def in_steps(table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:
-    """Work through a model's table along an axis, on threads. Ctrl-C is seen between the steps."""
-    length = table.shape[axis]
-    if table.nbytes <= _STEP_BYTES:
-        return [task(slice(0, length))]
-    return run_all(task, cut(range(length), max(1, _STEP_BYTES * length // table.nbytes)))
-
-
-def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Array, ...]:
-    """Call a function that treats each column alone, in steps. Columns are every table's last axis.
-
-    A table of a single column stands for all of them.
-    """
-    largest = max(tables, key=np.size)
-    if largest.nbytes <= _STEP_BYTES:
-        return function(*tables)
-
-    def of(columns: slice) -> tuple[Array, ...]:
-        return function(*(t if t.shape[-1] == 1 else t[..., columns] for t in tables))
-
-    n_columns = largest.shape[-1]
-    results = tuple(np.empty((*r.shape[:-1], n_columns), r.dtype) for r in of(slice(1)))
-
-    def fill(columns: slice) -> None:
-        for result, part in zip(results, of(columns), strict=True):
-            result[..., columns] = part
-
-    in_steps(largest, fill, axis=-1)
-    return results
-
-
-def copy_into(target: Array, source: Array) -> None:
-    """For two tables of one shape, in any orders."""
-    if target.shape[0] < target.shape[1]:
-        target, source = target.T, source.T
-    in_steps(target, lambda span: np.copyto(target[span], source[span], "same_kind"))
-
-
-def copied(table: Array, dtype: Any = None, order: Literal["C", "K"] = "K") -> Array:
-    copy_into(target := np.empty_like(table, dtype, order), table)
-    return target
-
-
-def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
-    """A table that starts on a cache line."""
-    n_bytes = n_rows * width * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
-    return memory[start : start + n_bytes].view(dtype).reshape(n_rows, width)
-
-
-class Shaped:
+class Shaped(ABC):
     """Anything with rows of cells."""
 
     n_rows: int
     n_columns: int
 
+    @abstractmethod
+    def take(self, positions: Array) -> Any:
+        """A copy of a few rows."""
+
     @property
     def cells_per_row(self) -> float:
         return self.n_columns
 
-    def holding(self, n_cells: float) -> int:
+    def rows_per(self, n_cells: float) -> int:
         """How many rows, at least one, hold about this many cells."""
         return max(1, int(n_cells / (1 + self.cells_per_row)))
 
 
-class Rows(Shaped, ABC):
+class Rows(Shaped):
     """A matrix of real numbers. `factors`, if any, multiply its rows as they are read."""
 
     dtype: np.dtype[Any]
@@ -117,8 +59,7 @@ class Rows(Shaped, ABC):
         """Consecutive rows, for a kernel."""
 
     @abstractmethod
-    def take(self, positions: Array) -> "Rows":
-        """A copy of a few rows."""
+    def take(self, positions: Array) -> "Rows": ...
 
     def to_array(self) -> Floats:
         """The values as a dense float64 array: for a few rows only."""
@@ -175,7 +116,7 @@ class ColumnRows(Rows):
     def take(self, positions: Array) -> DenseRows:
         whole, chosen = Dense(self._columns), np.ascontiguousarray(positions, np.int64)
         out = np.empty((len(chosen), self.n_columns))
-        spans = cut(range(len(chosen)), max(64, self.holding(_COPIED_BYTES / 8)))
+        spans = cut(range(len(chosen)), max(64, self.rows_per(_COPIED_BYTES / 8)))
         run_all(lambda span: kernels.gather.take_rows(whole, chosen[span], out[span]), spans)
         return DenseRows(out.astype(self.dtype, copy=False), self._factors_of(positions))
 

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from tallymeans._engine.config import kernels, settings_for_helpers, thread_count
+from tallymeans._engine.config import kernels, settings_for_tasks, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,6 +23,7 @@ _PATIENCE = 300_000
 _CALLER_GRACE, _HELPER_GRACE = 10_000, 3_000
 #: A helper that has had no work for this long ends, so that a later fork finds no threads.
 _IDLE_SECONDS = 0.25
+_MOST_WAITING_CALLS = 32  # for each helper
 
 
 class _Job(Generic[Item, Result]):
@@ -57,9 +58,9 @@ class _Job(Generic[Item, Result]):
     def finish(self) -> None:
         """Wait for the helpers that began. One that comes later finds nothing to do."""
         self.pending.clear()
-        watch, n_helped = kernels.waiting.watch, self.n_helped
+        spin_wait, n_helped = kernels.waiting.spin_wait, self.n_helped
         for busy in self.helpers:
-            while busy.locked() and watch(n_helped, n_helped[0], _PATIENCE, _HELPER_GRACE):
+            while busy.locked() and spin_wait(n_helped, n_helped[0], _PATIENCE, _HELPER_GRACE):
                 pass
             with busy:
                 pass
@@ -77,22 +78,23 @@ class _Pool:
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._n_calls = np.zeros(1, np.int64)
         self._counting = threading.Lock()
-        self._n_hired = self._n_serving = 0
+        self._n_hired = 0
 
     def call(self, function: Callable[[], None], n_helpers: int, settings: Context) -> None:
-        calls: list[Callable[[], None]] = [
-            functools.partial(settings.copy().run, self._attend, function) for _ in range(n_helpers)
-        ]
-        with self._counting:
-            n_serving, n_new = self._n_serving, max(0, n_helpers - self._n_hired)
-            self._n_hired += n_new
-        for call in calls[:n_serving]:
-            self._calls.put(call)
+        for _ in range(n_helpers):
+            self._calls.put(functools.partial(settings.copy().run, self._attend, function))
         self._n_calls[0] += 1
+        with self._counting:
+            n_new = max(0, n_helpers - self._n_hired)
+            self._n_hired += n_new
         if n_new:
             # `Thread.start` waits for the thread, for ever if that dies for want of memory.
             with self._hiring(n_new):
-                _thread.start_new_thread(self._hire, (calls[-n_new:],))
+                _thread.start_new_thread(self._hire, (n_new,))
+        # If helpers do not come, the calls to them must not pile up.
+        with contextlib.suppress(queue.Empty):
+            while self._calls.qsize() > _MOST_WAITING_CALLS * n_helpers:
+                self._calls.get_nowait()
 
     @contextlib.contextmanager
     def _hiring(self, count: int) -> Iterator[None]:
@@ -103,28 +105,25 @@ class _Pool:
             with self._counting:
                 self._n_hired -= count
 
-    def _hire(self, first_calls: list[Callable[[], None]]) -> None:
-        for call in first_calls:
+    def _hire(self, count: int) -> None:
+        for _ in range(count):
             with self._hiring(1):
-                threading.Thread(None, self._serve, "tallymeans", [call], daemon=True).start()
+                threading.Thread(None, self._serve, "tallymeans", daemon=True).start()
 
-    def _serve(self, first_call: Callable[[], None]) -> None:
-        with self._counting:
-            self._n_serving += 1
+    def _serve(self) -> None:
         try:
-            first_call()
             with contextlib.suppress(queue.Empty):
                 while True:
                     self._calls.get(timeout=_IDLE_SECONDS)()
         finally:
             with self._counting:
-                self._n_hired, self._n_serving = self._n_hired - 1, self._n_serving - 1
+                self._n_hired -= 1
 
     def _attend(self, function: Callable[[], None]) -> None:
         function()
         seen = self._n_calls[0]
         if self._calls.empty():
-            kernels.waiting.watch(self._n_calls, seen, _PATIENCE, _CALLER_GRACE)
+            kernels.waiting.spin_wait(self._n_calls, seen, _PATIENCE, _CALLER_GRACE)
 
 
 _pool = _Pool()
@@ -141,9 +140,11 @@ def run_all(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
     if len(items) < 2 or (n_threads := thread_count()) == 1:
         return [task(item) for item in items]
     job = _Job(task, items)
+    # A task that has jobs of its own cuts them up only if there are threads to spare.
+    settings = settings_for_tasks(n_threads if len(items) < n_threads else 1)
     try:
-        _pool.call(job.help, min(n_threads, len(items)) - 1, settings_for_helpers(n_threads))
-        job.work()
+        _pool.call(job.help, min(n_threads, len(items)) - 1, settings)
+        settings.run(job.work)
     finally:
         job.finish()
     if job.errors:

@@ -9,29 +9,32 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base import names
-from tallymeans._base.labels import positions_in
-from tallymeans._base.parameters import as_floats, check_whole, refuse
-from tallymeans._base.values import NO_NAN
+from tallymeans._base.parameters import check_whole
+from tallymeans._data.errors import as_floats, refuse
+from tallymeans._data.labels import positions_in
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.explanation import Explanation, Factor, explanation_of
-from tallymeans.bayes.learning import Learner, TallyType
-from tallymeans.bayes.likelihood import Finish, Likelihood, deciding, require_numbers
-from tallymeans.bayes.marks import Marks, best_names
+from tallymeans.bayes.families.family import TallyType
+from tallymeans.bayes.families.likelihood import (
+    Finish,
+    Likelihood,
+    Scoring,
+    deciding,
+    require_numbers,
+)
+from tallymeans.bayes.learning import Learner
 
 
 class NaiveBayes(ClassifierMixin, Learner[TallyType]):
     """Predictions are made from the public attributes, so they follow a user who replaces one."""
 
     @abstractmethod
-    def _likelihood(self) -> Likelihood: ...
+    def _likelihood(self) -> Scoring[Any]: ...
 
     @abstractmethod
     def _log_prior(self) -> Floats: ...
-
-    @abstractmethod
-    def _marks(self, names: Array) -> list[Marks]: ...
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row."""
@@ -45,7 +48,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         if "class_bias_" in self.__dict__:
             self._score_posteriors(rows, None, True, deciding(log_prior, keep))
         else:
-            with self._blaming(rows):
+            with self._locating_bad_values(rows):
                 self._likelihood().classify(rows, log_prior, keep)
         return predicted
 
@@ -109,16 +112,25 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         """
         check_is_fitted(self, "classes_")
         check_whole("n", n, 1)
+        tally = self._tally_so_far()
+        shown = self._tally_names(tally, self._names(feature_names))
         with np.errstate(all="ignore"):
-            best = best_names(self._marks(self._names(feature_names)), len(self.classes_), n)
+            importance = self._family(vars(self)).importance(tally)
+        best = (shown[names.strongest(row, n)].tolist() for row in importance)
         return dict(zip(self.classes_.tolist(), best, strict=True))
 
     def _names(self, given: Any) -> Array:
         return names.feature_names(self, given)
 
+    def _tally_names(self, tally: TallyType, names: Array) -> Array:
+        """From the features' names, those of the tally's columns."""
+        return names
+
     def _factors(self, rows: Rows, names: Array) -> list[Factor]:
+        likelihood = self._likelihood()
+        assert isinstance(likelihood, Likelihood)
         # A copy, since the explanation shows the values later.
-        return [Factor(rows.take(np.arange(rows.n_rows)), self._likelihood(), names)]
+        return [Factor(rows.take(np.arange(rows.n_rows)), likelihood, names)]
 
     def _positions_of(self, between: Any) -> Array | None:
         if between is None:
@@ -174,11 +186,11 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         return log_prior
 
     def _score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
-        with self._blaming(rows):
+        with self._locating_bad_values(rows):
             self._likelihood().score(rows, log_prior, out, finish)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = NO_NAN not in self._rules
+        tags.input_tags.allow_nan = True
         return tags

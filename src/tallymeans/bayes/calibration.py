@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import cut
-from tallymeans._kernels.arguments import Array, Floats
-from tallymeans.bayes.likelihood import LeftOutScorer
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans.bayes.families.family import LeaveOneOut
 from tallymeans.bayes.tuning import counted_rows, piece_size
-from tallymeans.bayes.weighting import Problem, Solution, fit_weights
+from tallymeans.bayes.weighting import Problem, Weighting, fit_weights
 
 _ENOUGH_SCORES = 2**20
 _MOST_SCORES = 2**23
@@ -31,9 +31,9 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    labelled: LabelledRows,
-    score: LeftOutScorer,
-    lengths_of: Callable[[LabelledRows], Floats] | None,
+    labelled: LabelledRows[Any],
+    score: LeaveOneOut,
+    lengths_of: Callable[[LabelledRows[Any]], Floats] | None,
     log_prior: Floats,
     fixed_prior: Floats | None,
 ) -> Calibration:
@@ -51,20 +51,20 @@ def calibrate(
             log_lengths[span] = np.log1p(lengths_of(piece))
     labels = labelled.labels[chosen]
     class_weights = np.bincount(labelled.labels, labelled.weights, k)
-    shares = class_weights / class_weights.sum()
+    fractions = class_weights / class_weights.sum()
     if fixed_prior is not None:
-        target = fixed_prior * (shares > 0)
-        row_weights *= np.nan_to_num(target / target.sum() / shares)[labels]
-        shares = target / target.sum()
+        target = fixed_prior * (fractions > 0)
+        row_weights *= np.nan_to_num(target / target.sum() / fractions)[labels]
+        fractions = target / target.sum()
     # Nothing helps a row whose own class is impossible without it.
     own = scores[np.arange(len(chosen)), labels]
     row_weights[~np.isfinite(own)] = 0
-    if not (row_weights.any() and np.count_nonzero(shares > 0) > 1):
+    if not (row_weights.any() and np.count_nonzero(fractions > 0) > 1):
         return Calibration(1.0, 0.0, np.zeros(k))
     scores -= np.nan_to_num(own, neginf=0)[:, None]
     has_bias = is_well_sampled & (np.bincount(labels, row_weights, k) > 0)
-    problem = Problem(scores[None], np.log(shares), labels, row_weights, has_bias)
-    return _least_loss(problem, log_lengths, np.where(shares > 0, log_prior, 0))
+    problem = Problem(scores[None], np.log(fractions), labels, row_weights, has_bias)
+    return _least_loss(problem, log_lengths, np.where(fractions > 0, log_prior, 0))
 
 
 def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calibration:
@@ -78,13 +78,13 @@ def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calib
     problem = joint._replace(terms=np.empty_like(joint.terms))
     # A weight below the sampling error is still a weight, which keeps the temperature finite.
     least_weight = 0.1 / np.sqrt(max(1.0, row_weights.sum()))
-    tried: dict[float, Solution] = {}
+    tried: dict[float, Weighting] = {}
 
     def loss_at(power: float) -> float:
         factors = np.exp(-power * (log_lengths - mean_log_length)) / unit
         np.multiply(scores, factors[:, None], out=problem.terms[0])
         problem.terms[0] -= log_prior / unit
-        cold = Solution(np.array([1 / _TYPICAL_LOG_ODDS]), np.zeros(len(log_prior)))
+        cold = Weighting(np.array([1 / _TYPICAL_LOG_ODDS]), np.zeros(len(log_prior)))
         start = min([cold, *tried.values()], key=lambda solution: solution.loss)
         tried[power] = fit_weights(problem, start, least_weight)
         return tried[power].loss
@@ -93,12 +93,14 @@ def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calib
     if np.ptp(log_lengths[row_weights > 0]) > 0:
         minimize_scalar(loss_at, bounds=(0, 1), options={"xatol": 0.02})
     power = min(tried, key=lambda power: tried[power].loss)
-    sharpness = tried[power].weights[0] / unit
-    biases = (joint.offsets + tried[power].biases - sharpness * log_prior)[is_possible]
+    inv_temperature = tried[power].weights[0] / unit
+    biases = (joint.offsets + tried[power].biases - inv_temperature * log_prior)[is_possible]
     # A class that has had no rows yet gets the usual bias.
     centred = np.zeros(len(log_prior))
     centred[is_possible] = biases - np.average(biases, weights=np.exp(joint.offsets[is_possible]))
-    return Calibration(float(np.exp(-power * mean_log_length) / sharpness), float(power), centred)
+    return Calibration(
+        float(np.exp(-power * mean_log_length) / inv_temperature), float(power), centred
+    )
 
 
 def _typical_margin(joint: Problem) -> float:
@@ -114,7 +116,7 @@ def _typical_margin(joint: Problem) -> float:
     return float(np.quantile(margins[counted], 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _sample(labelled: LabelledRows) -> tuple[Array, Floats, Array]:
+def _sample(labelled: LabelledRows[Any]) -> tuple[Array, Floats, Array]:
     """Rows whose scores fit in memory, their weights, and the classes that they represent well.
 
     Half are drawn evenly from the rows and half evenly from the classes, so that rare ones are in.

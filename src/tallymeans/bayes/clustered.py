@@ -8,17 +8,26 @@ from sklearn.callback import with_callbacks
 from sklearn.utils import Tags, check_random_state, get_tags
 
 from tallymeans._base.estimator import Estimator, all_or_nothing
-from tallymeans._base.labels import read_labels
-from tallymeans._base.pairing import warn_of_other_order
-from tallymeans._base.parameters import check_whole, refuse
+from tallymeans._base.parameters import check_whole
 from tallymeans._base.progress import Task
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.rows import Rows, SparseRows, cut
-from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans._data.errors import refuse
+from tallymeans._data.fields import Fields
+from tallymeans._data.labels import read_labels
+from tallymeans._data.pairing import warn_of_other_order
+from tallymeans._data.values import locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import CountingNB, MultinomialNB
-from tallymeans.cluster.kmeans import KMeans
+from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign.in_memory import assigner_for
+from tallymeans.cluster.lloyd import Lloyd
+from tallymeans.cluster.metric import RULES, Cosine, Euclidean, Metric
+from tallymeans.cluster.seeding.starts import start_from
+from tallymeans.cluster.trainer import train
 
 _LEAST_ROWS = 10  # for each part of a class, on average
 _SAMPLE_ROWS = 256  # for each part, to find the centres from
@@ -62,7 +71,7 @@ class ClusteredNB(ClassifierMixin, Estimator):
 
     def _blank_model(self) -> NaiveBayes[Any]:
         model = MultinomialNB() if self.estimator is None else self.estimator
-        if not isinstance(model, NaiveBayes) or isinstance(model, MixedNB):
+        if not _is_for_matrices(model):
             refuse("estimator", model, "one of tallymeans' Naive Bayes models for matrices")
         if any(getattr(model, name, None) is not None for name in ("priors", "class_prior")):
             refuse("estimator", model, "a model without fixed priors, since it learns parts")
@@ -81,13 +90,14 @@ class ClusteredNB(ClassifierMixin, Estimator):
         # A quick fit names any bad cell by its place in X, before the classes are taken apart.
         model._check_cells(rows, np.zeros_like(labels), weights)
         task = Task.of_fit(self, X, y, sample_weight, params, len(classes))
+        metric = (Cosine if isinstance(model, CountingNB) else Euclidean)(rows.dtype == np.float32)
         parts = np.zeros(rows.n_rows, np.int32)
         n_parts: list[int] = []
         # NumPy sorts keys of up to 16 bits by counting.
         order = np.argsort(labels.astype(np.min_scalar_type(len(classes))), kind="stable")
         for members in np.split(order, np.cumsum(np.bincount(labels))[:-1]):
             subtask = task.subtask("class")
-            found = self._split(rows, members, weights, random, isinstance(model, CountingNB))
+            found = self._split(rows, members, weights, random, metric)
             parts[members] = found + sum(n_parts)
             n_parts.append(int(found.max()) + 1)
             subtask.end()
@@ -98,7 +108,7 @@ class ClusteredNB(ClassifierMixin, Estimator):
         return self
 
     def _split(
-        self, rows: Rows, members: Array, weights: Floats | None, random: Any, by_cosine: bool
+        self, rows: Rows, members: Array, weights: Floats | None, random: Any, metric: Metric
     ) -> Labels:
         """Number one class's parts from 0, without gaps."""
         counted = members if weights is None else members[weights[members] > 0]
@@ -107,17 +117,22 @@ class ClusteredNB(ClassifierMixin, Estimator):
             return np.zeros(len(members), np.int32)
         if len(counted) > k * _SAMPLE_ROWS:
             counted = np.sort(random.choice(counted, k * _SAMPLE_ROWS, replace=False))
-        metric = "cosine" if by_cosine else "euclidean"
-        clusters = KMeans(k, metric=metric, refine=False, random_state=random)._quiet()
         sample = rows.take(counted)
         typical = _typical_values(sample)
-        clusters.fit(_filled(sample, typical), None, None if weights is None else weights[counted])
-        if len(counted) == len(members):
-            found = clusters.labels_
-        else:
-            spans = cut(range(len(members)), rows.holding(_CELLS_AT_A_TIME))
-            pieces = (_filled(rows.take(members[span]), typical) for span in spans)
-            found = np.concatenate([clusters.predict(piece) for piece in pieces])
+        with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
+            sample_weights = None if weights is None else weights[counted]
+            points = metric.points(_filled(sample, typical), sample_weights)
+            start = start_from("k-means++", k, None, points, random)
+            best = train(assigner_for(points), [start], Lloyd())
+            if len(counted) == len(members):
+                found = best.assignment.labels
+                found[metric.blank_rows(points.rows)] = 0
+            else:
+                codebook, found = codebook_for(sample, best.centres), np.zeros(len(members), "i4")
+                for span in cut(range(len(members)), rows.rows_per(_CELLS_AT_A_TIME)):
+                    piece = metric.points(_filled(rows.take(members[span]), typical)).rows
+                    codebook.assign(piece, found[span])
+                    found[span][metric.blank_rows(piece)] = 0
         has_weight = np.bincount(found, None if weights is None else weights[members]) > 0
         return np.maximum(np.cumsum(has_weight, dtype=np.int32) - 1, 0)[found]
 
@@ -153,10 +168,25 @@ class ClusteredNB(ClassifierMixin, Estimator):
 
         self.estimator_._score_posteriors(rows, None, True, add_parts)
 
+    def _check_public(self, fields: Fields) -> None:
+        k, d = fields.classes(), fields.columns()
+        inner = fields.value(
+            "estimator_",
+            f"a Naive Bayes model of {d} columns",
+            lambda model: _is_for_matrices(model) and model.n_features_in_ == d,
+        )
+        parts = fields.positions("part_classes_", len(inner.classes_), k, "l")
+        if len(np.unique(parts)) != k or (np.diff(parts) < 0).any():
+            fields.refuse("part_classes_", "in order, with every class")
+
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator or MultinomialNB())
         tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
         return tags
+
+
+def _is_for_matrices(model: Any) -> bool:
+    return isinstance(model, NaiveBayes) and not isinstance(model, MixedNB)
 
 
 def _cells_of(taken: Any) -> Array:

@@ -1,16 +1,17 @@
-"""Complement Naive Bayes (Rennie et al., 2003): a row goes to the class least like its rest."""
+"""The estimator for counts in uneven classes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tallymeans._base.counts import CountTally
 from tallymeans._base.parameters import check_flag
-from tallymeans._kernels.arguments import Floats
-from tallymeans.bayes.discrete import spread_smoothing
-from tallymeans.bayes.left_out.counts import complement
-from tallymeans.bayes.likelihood import LeftOutScorer
-from tallymeans.bayes.multinomial import CountingNB, log_shares
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.tallies.counts import CountTally
+from tallymeans._kernels.arrays import Floats
+from tallymeans.bayes.families.complement import ComplementFamily
+from tallymeans.bayes.families.multinomial import MultinomialLikelihood
+from tallymeans.bayes.multinomial import CountingNB
 
 
 class ComplementNB(CountingNB):
@@ -54,21 +55,17 @@ class ComplementNB(CountingNB):
         super()._check_parameters(n_classes, n_columns)
         check_flag("norm", self.norm)
 
-    def _estimate(self, tally: CountTally) -> dict[str, Any]:
-        all_counts = tally.counts.sum(axis=0)
-        weights = log_shares(all_counts - tally.counts, self._alphas(len(all_counts)))
-        np.negative(weights, out=weights)
-        if self.norm:
-            _scale_to_one(weights)
-        return self._estimate_prior(tally.class_weights) | {
-            "feature_all_": all_counts,
-            "feature_count_": tally.counts,
-            "feature_log_prob_": weights.T,
-        }
+    def _family(self, fitted: Mapping[str, Any]) -> ComplementFamily:
+        return ComplementFamily(self._alpha(fitted), self.norm)
 
-    def _left_out(self, tally: CountTally, alphas: Any) -> LeftOutScorer:
-        grid = [spread_smoothing(alpha, tally.counts.shape[1]) for alpha in alphas]
-        return complement(tally.counts, grid, self.norm)
+    def _attributes(self, tally: CountTally, likelihood: MultinomialLikelihood) -> dict[str, Any]:
+        return super()._attributes(tally, likelihood) | {"feature_all_": tally.counts.sum(axis=0)}
+
+    def _check_tables(self, fields: Fields, k: int, d: int) -> None:
+        fields.table("class_log_prior_", (k,), "logarithms")
+        fields.table("feature_count_", (k, d), COUNTS)
+        fields.table("feature_all_", (d,), COUNTS)
+        fields.table("feature_log_prob_", (k, d), "weights")
 
     def _scoring_prior(self, n_classes: int) -> Floats:
         return np.ones(n_classes)
@@ -79,12 +76,3 @@ class ComplementNB(CountingNB):
         # No prior favours a class, but one that has had no rows cannot be the answer.
         unseen = (self.class_count_ == 0) & self.class_count_.any()
         return np.where(unseen, -np.inf, 0.0)
-
-
-def _scale_to_one(weights: Floats) -> None:
-    totals = weights.sum(axis=0)
-    for label in np.flatnonzero((totals == 0) | np.isinf(totals)):
-        # Take the limit of a little smoothing: the largest weights share everything.
-        weights[:, label] = weights[:, label] == weights[:, label].max()
-        totals[label] = weights[:, label].sum()
-    weights /= totals

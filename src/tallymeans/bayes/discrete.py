@@ -1,5 +1,6 @@
 """The smoothing and the priors of the estimators that count."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -7,15 +8,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import all_or_nothing
-from tallymeans._base.notices import warn
-from tallymeans._base.parameters import as_floats, check_flag, check_number, check_whole
-from tallymeans._engine.rows import packed
-from tallymeans._kernels.arguments import Floats
+from tallymeans._base.parameters import check_flag, check_number, check_whole
+from tallymeans._data.errors import as_floats, warn
+from tallymeans._engine.steps import as_contiguous
+from tallymeans._kernels.arrays import Floats
 from tallymeans.bayes.base import NaiveBayes
-from tallymeans.bayes.learning import TallyType, class_shares, read_priors
-
-#: The least alpha that is not forced, and the least with which rows are left out.
-LEAST_ALPHA = 1e-10
+from tallymeans.bayes.families.family import LEAST_ALPHA, TallyType
+from tallymeans.bayes.learning import class_shares, read_priors
 
 
 class DiscreteNB(NaiveBayes[TallyType]):
@@ -39,23 +38,23 @@ class DiscreteNB(NaiveBayes[TallyType]):
                 "Use force_alpha=True to keep it as it is."
             )
 
-    def _alphas(self, n_columns: int) -> Floats:
-        alpha = self.alpha
-        if isinstance(alpha, str) and (alpha := self.__dict__.get("alpha_")) is None:
-            raise ValueError("alpha='auto' is chosen by fit or a first batch: call fit again.")
-        return spread_smoothing(alpha, n_columns, 0 if self.force_alpha else LEAST_ALPHA)
+    def _alpha(self, fitted: Mapping[str, Any]) -> Any:
+        """It stays "auto" until it has been chosen."""
+        alpha = fitted.get("alpha_", self.alpha) if isinstance(self.alpha, str) else self.alpha
+        is_forced = self.force_alpha or isinstance(alpha, str)
+        return alpha if is_forced else np.maximum(alpha, LEAST_ALPHA)
 
     def _fixed_prior(self, n_classes: int) -> Floats | None:
         if self.class_prior is not None:
             return read_priors("class_prior", self.class_prior, n_classes)
         return None if self.fit_prior else np.full(n_classes, 1 / n_classes)
 
-    def _estimate_prior(self, class_weights: Floats) -> dict[str, Any]:
+    def _prior_attributes(self, class_weights: Floats) -> dict[str, Any]:
         prior = self._fixed_prior(len(class_weights))
         return {"class_log_prior_": np.log(class_shares(class_weights) if prior is None else prior)}
 
     def _log_prior(self) -> Floats:
-        return packed(np.asarray(self.class_log_prior_, np.float64))
+        return as_contiguous(np.asarray(self.class_log_prior_, np.float64))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,15 +83,12 @@ class WideningNB(DiscreteNB[TallyType]):
         if hasattr(self, "feature_names_in_"):
             raise ValueError("A model with named columns cannot be widened: new ones have no name.")
         self._check_model(len(self.classes_), int(n_features))
-        tally: Any = self._tally_so_far()
+        tally = self._tally_so_far()
         with np.errstate(all="ignore"):
             columns = self._kept_attributes() | {"n_features_in_": int(n_features)}
-            self._publish_tally(tally.widened(int(n_features)), self.classes_, columns)
+            wider = tally.spread(slice(self.n_features_in_), np.array([n_features]))
+            self._publish_tally(wider, self.classes_, columns)
         return self
-
-
-def spread_smoothing(value: Any, n_columns: int, least: float = LEAST_ALPHA) -> Floats:
-    return np.broadcast_to(np.maximum(as_floats("alpha", value), least), n_columns)
 
 
 def check_smoothing(name: str, value: Any, n_columns: int, also: tuple[str, ...] = ()) -> None:

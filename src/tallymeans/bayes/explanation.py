@@ -8,10 +8,11 @@ from scipy import sparse
 
 from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import cell_text, table_text
-from tallymeans._engine.rows import Rows, SparseRows, cut
-from tallymeans._kernels.arguments import Array, Floats
-from tallymeans._kernels.reading import cells
-from tallymeans.bayes.likelihood import Likelihood
+from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.blocks import cells
+from tallymeans.bayes.families.likelihood import Likelihood
 
 UNSTORED = "(cells not stored)"
 
@@ -111,16 +112,16 @@ def explanation_of(
     biases: Floats,
 ) -> Explanation:
     """`pairs` has two classes for each row, and `joint` their joint log-likelihoods."""
-    prior, log_odds = _gap(*log_prior[pairs].T), _gap(*joint.T)
+    prior, log_odds = _diff(*log_prior[pairs].T), _diff(*joint.T)
     # Where both classes are impossible, only the priors speak.
     is_void = (joint == -np.inf).all(axis=1)
     log_odds[is_void] = prior[is_void]
     tables = [_evidence(factor, pairs, is_void, temperatures) for factor in factors]
-    bias = _gap(*biases[pairs].T)
+    bias = _diff(*biases[pairs].T)
     prior, log_odds = prior / temperatures + bias, log_odds / temperatures + bias
     names = [factor.names for factor in factors]
     if any(isinstance(f.rows, SparseRows) and f.likelihood.zeros_speak for f in factors):
-        rest = _gap(log_odds, prior + sum(table.sum(axis=1) for table in tables))
+        rest = _diff(log_odds, prior + sum(table.sum(axis=1) for table in tables))
         tables, names = [*tables, rest[:, None]], [*names, np.array([UNSTORED], object)]
     if any(map(sparse.issparse, tables)):
         evidence = sparse.hstack(list(map(sparse.csr_array, tables)), format="csr")
@@ -133,21 +134,21 @@ def explanation_of(
     return Explanation(label, versus, prior, log_odds, evidence, all_names, factors)
 
 
-def _gap(first: Floats, second: Floats) -> Floats:
+def _diff(first: Floats, second: Floats) -> Floats:
     return np.where(first == second, 0, first - second)
 
 
 def _evidence(factor: Factor, pairs: Array, is_void: Array, temperatures: Floats) -> Any:
     rows = factor.rows
     evidence, n_done = np.empty(round(rows.n_rows * rows.cells_per_row)), 0
-    for span in cut(range(rows.n_rows), rows.holding(_CELLS_AT_A_TIME)):
+    for span in cut(range(rows.n_rows), rows.rows_per(_CELLS_AT_A_TIME)):
         in_row, columns, values = cells(rows.block(span))
         in_row = in_row + span.start
         terms = (
             factor.likelihood.terms(values, columns, side, rows.dtype) for side in pairs[in_row].T
         )
-        gaps = np.where(is_void[in_row], 0, _gap(*terms) / temperatures[in_row])
-        evidence[n_done : n_done + len(gaps)], n_done = gaps, n_done + len(gaps)
+        diffs = np.where(is_void[in_row], 0, _diff(*terms) / temperatures[in_row])
+        evidence[n_done : n_done + len(diffs)], n_done = diffs, n_done + len(diffs)
     if not isinstance(rows, SparseRows):
         return evidence.reshape(rows.n_rows, rows.n_columns)
     _, indices, indptr, *_ = rows.block(slice(None))

@@ -1,57 +1,57 @@
 """Fitting, in one go or in batches, written once for every Naive Bayes estimator."""
 
-import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self
 
 import numpy as np
 from sklearn.callback import with_callbacks
 
-from tallymeans._base.estimator import Estimator, all_or_nothing, check_table_size
-from tallymeans._base.labels import encode_labels, positions_in, read_labels
-from tallymeans._base.pairing import warn_of_other_keys, warn_of_other_order
-from tallymeans._base.parameters import as_floats, check_flag
+from tallymeans._base.estimator import Estimator, all_or_nothing
+from tallymeans._base.parameters import check_flag
 from tallymeans._base.progress import Task
-from tallymeans._base.values import Blaming, Rule, require
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import LabelledRows
+from tallymeans._data.errors import as_floats, check_table_size
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.labels import encode_labels, positions_in, read_labels
+from tallymeans._data.pairing import warn_of_other_keys, warn_of_other_order
+from tallymeans._data.values import require
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.calibration import calibrate
-from tallymeans.bayes.likelihood import LeftOutScorer, Tally
+from tallymeans.bayes.families.family import Learning, LeaveOneOut, TallyType
 from tallymeans.bayes.tuning import choose_alpha, with_priors
-
-TallyType = TypeVar("TallyType", bound=Tally)
 
 #: Chosen from the first batch, and kept.
 _TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_", "class_bias_")
 
 
 class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
-    """A subclass says how to tally rows, and how to get from a tally to its attributes and back."""
+    """A subclass names its family, and goes from a tally to its attributes and back."""
 
     classes_: Array
     class_count_: Floats
     calibrate: bool
-    _rules: tuple[Rule, ...]
     _optional_attributes = (*Estimator._optional_attributes, *_TUNED)
 
     @abstractmethod
     def _check_parameters(self, n_classes: int, n_columns: int) -> None: ...
 
     @abstractmethod
-    def _tally(self, labelled: LabelledRows) -> TallyType: ...
+    def _family(self, fitted: Mapping[str, Any]) -> Learning[TallyType, Any]:
+        """`fitted` holds the attributes that the first batch has fixed so far."""
 
     @abstractmethod
     def _tally_so_far(self) -> TallyType: ...
 
     @abstractmethod
-    def _estimate(self, tally: TallyType) -> dict[str, Any]: ...
+    def _attributes(self, tally: TallyType, likelihood: Any) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _left_out(self, tally: TallyType, alphas: Any) -> LeftOutScorer: ...
+    def _check_tables(self, fields: Fields, k: int, d: int) -> None:
+        """Take its own public attributes from a saved file, for k classes and d columns."""
 
     @abstractmethod
     def _fixed_prior(self, n_classes: int) -> Floats | None: ...
@@ -128,7 +128,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
 
     def _learn(
         self,
-        labelled: LabelledRows,
+        labelled: LabelledRows[Any],
         classes: Array,
         columns: dict[str, Any],
         earlier: TallyType | None,
@@ -136,20 +136,23 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         self._check_model(len(classes), labelled.rows.n_columns)
         for name in ("priors", "class_prior"):
             warn_of_other_keys(name, getattr(self, name, None), classes, "classes")
-        with self._blaming(labelled.rows), np.errstate(all="ignore"):
-            tally = self._tally(labelled)
+        family = self._family(columns)
+        with family.locating_bad_values(labelled.rows), np.errstate(all="ignore"):
+            tally = family.tally(labelled)
             if earlier is None:
-                self._publish_tally(tally, classes, columns | self._tune(tally, labelled))
+                self._publish_tally(tally, classes, columns | self._tune(family, tally, labelled))
             else:
                 self._publish_tally(earlier + tally, classes, columns)
 
     def _check_cells(self, rows: Rows, labels: Labels, weights: Floats | None) -> None:
         """Raise what a fit would for a bad parameter or cell."""
         self._check_model(1, rows.n_columns)
-        with self._blaming(rows), np.errstate(all="ignore"):
-            self._tally(LabelledRows(rows, labels, 1, weights))
+        with self._locating_bad_values(rows), np.errstate(all="ignore"):
+            self._family({}).tally(LabelledRows(rows, labels, 1, weights))
 
-    def _tune(self, tally: TallyType, labelled: LabelledRows) -> dict[str, Any]:
+    def _tune(
+        self, family: Learning[TallyType, Any], tally: TallyType, labelled: LabelledRows[Any]
+    ) -> dict[str, Any]:
         alpha = getattr(self, "alpha", None)
         tuned: dict[str, Any] = {}
         if not (isinstance(alpha, str) or self.calibrate):
@@ -160,17 +163,17 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
             )
         class_weights, fixed = tally.class_weights, self._scoring_prior(labelled.n_labels)
 
-        def left_out(alphas: Any) -> LeftOutScorer:
-            return with_priors(self._left_out(tally, alphas), class_weights, fixed)
+        def leave_one_out(alphas: Any) -> LeaveOneOut:
+            return with_priors(family.leave_one_out(tally, alphas), class_weights, fixed)
 
         if isinstance(alpha, str):
-            alpha, accuracy = choose_alpha(labelled, class_weights, tally.nbytes, left_out)
+            alpha, accuracy = choose_alpha(labelled, class_weights, tally.nbytes, leave_one_out)
             tuned = {"alpha_": alpha, "loo_score_": accuracy}
         if self.calibrate:
             tuned["temperature_"], tuned["length_power_"], tuned["class_bias_"] = calibrate(
                 labelled,
-                left_out([alpha]),
-                self._left_out_lengths(tally),
+                leave_one_out([alpha]),
+                family.shared_lengths(tally),
                 np.log(class_weights if fixed is None else fixed),
                 self._fixed_prior(labelled.n_labels),
             )
@@ -179,15 +182,12 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     def _scoring_prior(self, n_classes: int) -> Floats | None:
         return self._fixed_prior(n_classes)
 
-    def _left_out_lengths(self, tally: TallyType) -> Callable[[LabelledRows], Floats] | None:
-        return None
-
     def _kept_attributes(self) -> dict[str, Any]:
         tuned = {name: self.__dict__[name] for name in _TUNED if name in self.__dict__}
         return super()._kept_attributes() | tuned
 
-    def _blaming(self, rows: Rows) -> AbstractContextManager[None]:
-        return Blaming(rows, self._rules)
+    def _locating_bad_values(self, rows: Rows) -> AbstractContextManager[None]:
+        return self._family(vars(self)).locating_bad_values(rows)
 
     def _traits(self) -> dict[str, Any]:
         """What must agree between models for them to be merged."""
@@ -201,21 +201,41 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     def _tuned_traits(self) -> dict[str, Any]:
         return {name: self.__dict__.get(name) for name in _TUNED if name != "loo_score_"}
 
-    def _check_model(self, n_classes: int, n_columns: int) -> None:
+    def _check_size(self, n_classes: int, n_columns: int) -> None:
         check_table_size(
             n_classes * n_columns,
             f"{n_classes:,} classes by {n_columns:,} columns",
             "Check that y holds classes and not measurements or ids, or use fewer columns.",
         )
+
+    def _check_model(self, n_classes: int, n_columns: int) -> None:
+        self._check_size(n_classes, n_columns)
         check_flag("calibrate", self.calibrate)
         self._check_parameters(n_classes, n_columns)
 
     def _publish_tally(self, tally: TallyType, classes: Array, columns: dict[str, Any]) -> None:
         require(bool(tally.class_weights.sum() < np.inf))
         shared = {"classes_": classes, "class_count_": tally.class_weights}
-        draft = copy.copy(self)
-        draft._publish(columns)
-        self._publish(columns | shared | draft._estimate(tally))
+        likelihood = self._family(columns).estimate(tally)
+        self._publish(columns | shared | self._attributes(tally, likelihood))
+
+    def _check_public(self, fields: Fields) -> None:
+        k, d = fields.classes(), fields.columns()
+        rules = {"alpha_": COUNTS, "loo_score_": COUNTS, "temperature_": "finite and above 0"}
+        for name, rule in (rules | {"length_power_": "probabilities"}).items():
+            if name in fields:
+                fields.number(name, rule)
+        if "class_bias_" in fields:
+            fields.table("class_bias_", (k,), "finite")
+        if self._has_counts(fields):
+            fields.table("class_count_", (k,), COUNTS)
+        self._check_tables(fields, k, d)
+
+    def _has_counts(self, fields: Fields) -> bool:
+        return True
+
+    def _check_loaded(self) -> None:
+        self._check_model(len(self.classes_), self.n_features_in_)
 
 
 def read_priors(name: str, priors: Any, n_classes: int) -> Floats:

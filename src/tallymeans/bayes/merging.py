@@ -1,8 +1,6 @@
 """One model from several that were fitted on different rows."""
 
-import functools
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Number
 from typing import Any, TypeVar
 
@@ -10,9 +8,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from tallymeans._base.labels import encode_labels, positions_in
-from tallymeans._base.values import InvalidValuesError
-from tallymeans._kernels.arguments import Array
+from tallymeans._data.labels import encode_labels, positions_in
+from tallymeans._data.tallies.base import add_up
+from tallymeans._data.values import InvalidValuesError
+from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.base import NaiveBayes
 
 Model = TypeVar("Model", bound=NaiveBayes[Any])
@@ -42,22 +41,37 @@ def merge(models: Iterable[Model]) -> Model:
         if difference := _difference(parts[0], part):
             raise ValueError(f"Parts 0 and {number} cannot be merged: they differ in {difference}.")
 
-    classes = encode_labels(_all_labels([part.classes_ for part in parts]), "the parts")[0]
-    merged = clone(parts[0])
-    merged._check_model(len(classes), parts[0].n_features_in_)
-    tallies = (
-        part._tally_so_far().placed(positions_in(classes, part.classes_), len(classes))
-        for part in parts
-    )
-    kept = parts[0]._kept_attributes()
+    merged, kept = clone(parts[0]), parts[0]._kept_attributes()
     kept.pop("loo_score_", None)
+    tallies = [(part.classes_, part._tally_so_far()) for part in parts]
+    publish(merged, *add_tallies(merged, tallies, kept["n_features_in_"]), kept)
+    return merged
+
+
+@np.errstate(all="ignore")
+def add_tallies(
+    model: NaiveBayes[Any], parts: Sequence[tuple[Array, Any]], n_columns: int
+) -> tuple[Array, Any]:
+    """From the classes and the tally of each part of the rows, those of them all."""
+    for number, (classes, _) in enumerate(parts):
+        if (theirs := _label_kind(classes)) != (ours := _label_kind(parts[0][0])):
+            raise ValueError(
+                f"Parts 0 and {number} cannot be merged: they differ in the type of their labels "
+                f"({ours!r} and {theirs!r})."
+            )
+    classes = encode_labels(_all_labels([own for own, _ in parts]), "the parts")[0]
+    model._check_size(len(classes), n_columns)
+    return classes, add_up(t.placed(positions_in(classes, own), len(classes)) for own, t in parts)
+
+
+@np.errstate(all="ignore")
+def publish(model: NaiveBayes[Any], classes: Array, tally: Any, columns: dict[str, Any]) -> None:
+    """Make the model that of rows which are no longer at hand."""
+    model._check_model(len(classes), columns["n_features_in_"])
     try:
-        with np.errstate(all="ignore"):
-            tally = functools.reduce(operator.add, tallies)
-            merged._publish_tally(tally, classes, kept)
+        model._publish_tally(tally, classes, columns)
     except InvalidValuesError:
         raise ValueError("The parts' sums overflow float64. Rescale the data.") from None
-    return merged
 
 
 def _all_labels(classes: list[Array]) -> Array:
@@ -81,7 +95,6 @@ def _traits(model: NaiveBayes[Any]) -> dict[str, Any]:
     """What must agree between the parts, the type first."""
     traits = {
         "type": type(model).__name__,
-        "the type of their labels": _label_kind(model.classes_),
         **model._traits(),
     }
     if traits.get("priors") is not None or traits.get("class_prior") is not None:

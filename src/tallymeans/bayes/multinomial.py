@@ -1,71 +1,18 @@
-"""The multinomial likelihood: each class spreads its counts over the columns."""
+"""The estimator for counts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
-from tallymeans._base.counts import CountTally
-from tallymeans._base.values import NO_INFINITY, NO_NAN, NO_NEGATIVES, require
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import Rows, packed
-from tallymeans._kernels.arguments import Array, Floats, Screen
-from tallymeans._kernels.terms import times
-from tallymeans.bayes.discrete import WideningNB, spread_smoothing
-from tallymeans.bayes.left_out import counts as left_out
-from tallymeans.bayes.likelihood import LeftOutScorer, Likelihood, Scorer
-from tallymeans.bayes.marks import Marks, count_marks
-from tallymeans.bayes.score_tables import build_table, by_column
-from tallymeans.bayes.screening import screen_for
-
-
-def left_out_counts(tally: CountTally, alphas: Any) -> LeftOutScorer:
-    grid = [spread_smoothing(alpha, tally.counts.shape[1]) for alpha in alphas]
-    return left_out.multinomial(Multinomial, tally.counts, grid)
-
-
-def word_marks(tally: CountTally, alphas: Floats) -> Floats:
-    sizes = tally.counts.sum(axis=1, keepdims=True)
-    return count_marks(tally.counts, sizes, alphas, alphas.sum(), tally.class_weights)
-
-
-@dataclass
-class Multinomial(Likelihood):
-    log_prob: Floats
-    zeros_speak = False
-
-    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
-        return times(values, self.log_prob[columns, classes])
-
-    def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
-        score: Any = kernels.score_cells.counts if sparse else kernels.score.counts
-        log_prob = packed(self.log_prob)
-        return lambda block, out: score(block, log_prob, log_prior, out)
-
-    def screen(self, log_prior: Floats, dtype: Any) -> Screen | None:
-        return screen_for(self.log_prob, log_prior)
-
-
-def log_shares(counts: Floats, alphas: Floats) -> Floats:
-    """The (columns, classes) table of each smoothed count's share in its class."""
-    n_classes, n_columns = counts.shape
-    totals = counts.sum(axis=1) + alphas.sum()
-    require(bool(np.isfinite(totals).all()))
-    log_totals = np.log(totals)[:, None]
-
-    def fill(columns: slice, piece: Floats) -> None:
-        smoothed = counts[:, columns] + alphas[columns]
-        np.log(smoothed, out=smoothed)
-        smoothed -= log_totals
-        piece[:] = smoothed.T
-
-    table = build_table(fill, n_columns, n_classes)
-    # With no counts and no smoothing, take the limit of a little smoothing.
-    table[:, totals == 0] = -np.log(n_columns)
-    return table
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.tallies.counts import CountTally
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arrays import Floats
+from tallymeans.bayes.discrete import WideningNB
+from tallymeans.bayes.families.multinomial import MultinomialFamily, MultinomialLikelihood
+from tallymeans.bayes.families.tables import by_column
 
 
 class CountingNB(WideningNB[CountTally]):
@@ -73,34 +20,30 @@ class CountingNB(WideningNB[CountTally]):
 
     feature_count_: Floats
     feature_log_prob_: Floats
-    _rules = (NO_NAN, NO_INFINITY, NO_NEGATIVES)
-
-    def _tally(self, labelled: LabelledRows) -> CountTally:
-        return CountTally.of(labelled)
 
     def _tally_so_far(self) -> CountTally:
         return CountTally(self.class_count_, self.feature_count_)
 
-    def _left_out_lengths(self, tally: CountTally) -> Callable[[LabelledRows], Floats]:
-        return left_out.shared_lengths(tally.counts)
+    def _attributes(self, tally: CountTally, likelihood: MultinomialLikelihood) -> dict[str, Any]:
+        return self._prior_attributes(tally.class_weights) | {
+            "feature_count_": tally.counts,
+            "feature_log_prob_": likelihood.log_prob.T,
+        }
 
     def _temperatures(self, rows: Rows) -> Any:
         if not (power := self.__dict__.get("length_power_")):
             return super()._temperatures(rows)
-        with self._blaming(rows):
-            lengths = Multinomial(np.ones((rows.n_columns, 1))).scores(rows, 1)[:, 0]
+        with self._locating_bad_values(rows):
+            lengths = MultinomialLikelihood(np.ones((rows.n_columns, 1))).scores(rows, 1)[:, 0]
         return super()._temperatures(rows) * (1 + lengths) ** power
 
-    def _marks(self, names: Array) -> list[Marks]:
-        return [Marks(word_marks(self._tally_so_far(), self._alphas(len(names))), names)]
-
-    def _likelihood(self) -> Multinomial:
+    def _likelihood(self) -> MultinomialLikelihood:
         shape = len(self.classes_), self.n_features_in_
-        return Multinomial(by_column(self.feature_log_prob_, "feature_log_prob_", *shape))
+        return MultinomialLikelihood(by_column(self.feature_log_prob_, "feature_log_prob_", *shape))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
+        tags.input_tags.positive_only, tags.input_tags.allow_nan = True, False
         return tags
 
 
@@ -152,12 +95,10 @@ class MultinomialNB(CountingNB):
         self.class_prior = class_prior
         self.calibrate = calibrate
 
-    def _left_out(self, tally: CountTally, alphas: Any) -> LeftOutScorer:
-        return left_out_counts(tally, alphas)
+    def _family(self, fitted: Mapping[str, Any]) -> MultinomialFamily:
+        return MultinomialFamily(self._alpha(fitted))
 
-    def _estimate(self, tally: CountTally) -> dict[str, Any]:
-        log_prob = log_shares(tally.counts, self._alphas(tally.counts.shape[1]))
-        return self._estimate_prior(tally.class_weights) | {
-            "feature_count_": tally.counts,
-            "feature_log_prob_": log_prob.T,
-        }
+    def _check_tables(self, fields: Fields, k: int, d: int) -> None:
+        fields.table("class_log_prior_", (k,), "logarithms")
+        fields.table("feature_count_", (k, d), COUNTS)
+        fields.table("feature_log_prob_", (k, d), "logarithms")

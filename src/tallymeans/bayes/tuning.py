@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import cut
-from tallymeans._kernels.arguments import Array, Floats
-from tallymeans.bayes.left_out.cells import less, units_of
-from tallymeans.bayes.likelihood import LeftOutScorer
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans.bayes.families.family import LeaveOneOut
+from tallymeans.bayes.families.leave_one_out import less, units_of
 
 #: Tried by ``alpha="auto"``, from 1 outward: of equally good values, the first wins.
 ALPHA_GRID = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 30.0, 0.01, 0.003, 0.001)
@@ -19,7 +19,7 @@ _CELLS_AT_A_TIME = 2**21
 _TALLY_BYTES_AT_A_TIME = 110 * 10**6  # the tables for one alpha take about the tally's bytes
 
 
-def with_priors(score: LeftOutScorer, class_weights: Floats, fixed: Floats | None) -> LeftOutScorer:
+def with_priors(score: LeaveOneOut, class_weights: Floats, fixed: Floats | None) -> LeaveOneOut:
     """Add each row's log priors, up to a constant. A class with no other row is impossible."""
 
     def log_prior(weights: Floats, classes: Any) -> Floats:
@@ -27,7 +27,7 @@ def with_priors(score: LeftOutScorer, class_weights: Floats, fixed: Floats | Non
 
     of_others = log_prior(class_weights, slice(None))
 
-    def joint(piece: LabelledRows) -> Iterator[Floats]:
+    def joint(piece: LabelledRows[Any]) -> Iterator[Floats]:
         labels = piece.labels
         own = np.arange(len(labels)), labels
         of_own = log_prior(less(class_weights[labels], units_of(piece)), labels)
@@ -39,12 +39,12 @@ def with_priors(score: LeftOutScorer, class_weights: Floats, fixed: Floats | Non
     return joint
 
 
-def piece_size(labelled: LabelledRows, n_alphas: int) -> int:
+def piece_size(labelled: LabelledRows[Any], n_alphas: int) -> int:
     most_rows = max(1, _SCORES_AT_A_TIME // (labelled.n_labels + n_alphas))
-    return min(most_rows, labelled.rows.holding(_CELLS_AT_A_TIME))
+    return min(most_rows, labelled.rows.rows_per(_CELLS_AT_A_TIME))
 
 
-def counted_rows(labelled: LabelledRows, size: int) -> Iterator[Array]:
+def counted_rows(labelled: LabelledRows[Any], size: int) -> Iterator[Array]:
     """The positions of the rows that have weight, at most `size` at a time."""
     for span in cut(range(len(labelled.labels)), size):
         rows = np.arange(span.start, span.stop)
@@ -53,10 +53,10 @@ def counted_rows(labelled: LabelledRows, size: int) -> Iterator[Array]:
 
 
 def choose_alpha(
-    labelled: LabelledRows,
+    labelled: LabelledRows[Any],
     class_weights: Floats,
     tally_bytes: int,
-    leave_one_out: Callable[[Sequence[float]], LeftOutScorer],
+    leave_one_out: Callable[[Sequence[float]], LeaveOneOut],
 ) -> tuple[float, float]:
     """The alpha whose left-out labels have the best mean F1 score over the classes; its accuracy.
 
@@ -74,7 +74,7 @@ def choose_alpha(
 
 
 def _count_labels(
-    labelled: LabelledRows, score: LeftOutScorer, named: Floats, right: Floats
+    labelled: LabelledRows[Any], score: LeaveOneOut, named: Floats, right: Floats
 ) -> None:
     k = labelled.n_labels
     for rows in counted_rows(labelled, piece_size(labelled, len(named))):

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import cut
+from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels
 
 #: Added to a row's probability, so that one hopeless row cannot flatten every other's.
 _LEAST_PROBABILITY = 1e-9
@@ -31,13 +31,13 @@ class Problem(NamedTuple):
     has_bias: Array  # (classes,): the other classes' biases stay at 0
 
 
-class Solution(NamedTuple):
+class Weighting(NamedTuple):
     weights: Floats
     biases: Floats
     loss: float = np.inf
 
 
-def fit_weights(problem: Problem, start: Solution, least_weight: float = 0.0) -> Solution:
+def fit_weights(problem: Problem, start: Weighting, least_weight: float = 0.0) -> Weighting:
     """Terms should be scaled so that a weight of about 1 is plausible.
 
     The starting weights should be small, since a row that is scored as hopeless no longer pulls.
@@ -63,7 +63,7 @@ def fit_weights(problem: Problem, start: Solution, least_weight: float = 0.0) ->
         options={"maxiter": _MOST_STEPS, "ftol": 1e-13, "gtol": _STANDARD_ERRORS},
     )
     point = found.x * scales
-    return Solution(point[:n_terms], point[n_terms:], float(found.fun))
+    return Weighting(point[:n_terms], point[n_terms:], float(found.fun))
 
 
 def _sums(
@@ -77,15 +77,15 @@ def _sums(
         terms, row_weights = problem.terms[:, span], problem.row_weights[span]
         own = np.arange(len(row_weights)), problem.labels[span]
         # einsum leaves BLAS asleep, whose threads would go on spinning beside ours.
-        shares = np.einsum("t,tic->ic", weights, terms)
-        shares += offsets
-        kernels.decide.normalize(shares, offsets, False)
-        likelihoods = shares[own] + _LEAST_PROBABILITY
-        pulls = row_weights * shares[own] / likelihoods
-        curvature = _curvature(terms, shares, pulls) if with_curvature else 0.0
-        shares[own] -= 1
-        shares *= pulls[:, None]
-        gradient = np.r_[np.einsum("tic,ic->t", terms, shares), np.einsum("ic->c", shares)]
+        fractions = np.einsum("t,tic->ic", weights, terms)
+        fractions += offsets
+        kernels.decide.normalize(fractions, offsets, False)
+        likelihoods = fractions[own] + _LEAST_PROBABILITY
+        pulls = row_weights * fractions[own] / likelihoods
+        curvature = _curvature(terms, fractions, pulls) if with_curvature else 0.0
+        fractions[own] -= 1
+        fractions *= pulls[:, None]
+        gradient = np.r_[np.einsum("tic,ic->t", terms, fractions), np.einsum("ic->c", fractions)]
         return -(row_weights * np.log(likelihoods)).sum(), gradient, curvature
 
     parts = run_all(add_up, cut(range(n_rows), max(1, _TERMS_AT_A_TIME // (n_terms * k))))

@@ -1,6 +1,6 @@
 """What `KMeans` and `MiniBatchKMeans` share: checks, and everything after the fit."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,22 +9,24 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from tallymeans._base.estimator import Estimator
-from tallymeans._base.matrices import as_rows, is_plain_array
 from tallymeans._base.names import feature_names
-from tallymeans._base.notices import warn
-from tallymeans._base.pairing import warn_of_other_keys, warn_of_other_order
-from tallymeans._base.parameters import as_floats, check_option, check_whole, refuse
-from tallymeans._base.values import Blaming
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import Rows, copied, in_steps
-from tallymeans._kernels.arguments import Array, Floats, Labels
-from tallymeans.cluster.codebook import Codebook, weighted_sum
+from tallymeans._base.parameters import check_option, check_whole
+from tallymeans._data.errors import as_floats, refuse, warn
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.matrices import as_rows, is_plain_array
+from tallymeans._data.pairing import warn_of_other_keys, warn_of_other_order
+from tallymeans._data.values import locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.rows import Rows
+from tallymeans._engine.steps import copied, in_steps
+from tallymeans._kernels.arrays import Array, Floats, Labels
+from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
+from tallymeans.cluster.assign.sparse import label_few_cells
 from tallymeans.cluster.description import Description, describe_clusters
-from tallymeans.cluster.geometry import RULES, as_points, blank_rows, codebook_for, to_distances
-from tallymeans.cluster.partition import Points
-from tallymeans.cluster.seeding import check_size
-from tallymeans.cluster.sparse import label_few_cells
+from tallymeans.cluster.metric import METRICS, RULES, Points
+from tallymeans.cluster.seeding.plusplus import check_size
 
 
 class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -37,13 +39,12 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     random_state: Any
     cluster_centers_: Array
     labels_: Labels
-    _is_quiet = False
 
     def _check_parameters(self) -> None:
         check_whole("n_clusters", self.n_clusters, 1)
         check_whole("n_init", self.n_init, 1, also=("auto",))
         check_whole("max_iter", self.max_iter, 1)
-        check_option("metric", self.metric, ("euclidean", "cosine"))
+        check_option("metric", self.metric, tuple(METRICS))
         if not isinstance(self.verbose, np.bool_):
             check_whole("verbose", self.verbose, 0)
         if isinstance(self.init, str):
@@ -57,30 +58,30 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         return rows, columns
 
     def _check_size(self, rows: Rows) -> None:
-        check_size(rows, self.n_clusters)
+        check_size(rows.n_rows, rows.n_columns, self.n_clusters)
 
     def _label_attributes(
-        self, points: Points, weights: Floats | None, labels: Labels, squares: Floats
+        self, points: Points, weights: Floats | None, labels: Labels, error: float
     ) -> dict[str, Any]:
-        """`weights` are the user's, in which all-zero rows still count."""
-        if points.style.unit:
-            labels[blank_rows(points.rows)] = 0
-            squares = to_distances(squares, points, slice(None))
-        return {"labels_": labels, "inertia_": weighted_sum(squares, weights)}
+        """`weights` are the user's, and `error` the sum of squares under those of the points."""
+        rows, _, metric = points
+        labels[metric.blank_rows(rows)] = 0
+        return {
+            "labels_": labels,
+            "inertia_": metric.inertia(error, metric.blank_weight(rows, weights)),
+        }
 
-    def _quiet(self) -> Self:
-        """For a fit within another. Filtering its warning would not be safe on threads."""
-        self._is_quiet = True
-        return self
-
-    def _warn_of_spare_centres(self, cluster_weights: Array) -> None:
-        n_found = np.count_nonzero(cluster_weights)
-        if n_found < self.n_clusters and not self._is_quiet:
+    def _warn_of_spare_centres(self, n_filled: int) -> None:
+        if n_filled < self.n_clusters:
             warn(
-                f"Number of distinct clusters ({n_found}) found smaller than n_clusters "
+                f"Number of distinct clusters ({n_filled}) found smaller than n_clusters "
                 f"({self.n_clusters}): X has too few distinct rows.",
                 ConvergenceWarning,
             )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
 
     def _fitted_centres(self) -> Floats:
         centres = self.cluster_centers_
@@ -92,11 +93,11 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             raise ValueError("cluster_centers_ contains NaN or infinity.")
         return centres if centres.dtype == np.float64 else copied(centres, np.float64)
 
-    def _prepare(self, rows: Rows) -> tuple[Points, Codebook]:
-        return self._points(rows), codebook_for(rows, self._fitted_centres())
+    def _prepare(self, rows: Rows, weights: Floats | None = None) -> tuple[Points, Codebook]:
+        return self._points(rows, weights), codebook_for(rows, self._fitted_centres())
 
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
-        return as_points(rows, weights, self.metric, single=rows.dtype == np.float32)
+        return METRICS[self.metric](float32=rows.dtype == np.float32).points(rows, weights)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
@@ -115,11 +116,11 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         """The nearest centre of each row, ties going to the lowest index."""
         rows = self._read(X)
         labels = np.zeros(rows.n_rows, np.int32)
-        with Blaming(rows, RULES):
+        with locate_bad_value(rows, RULES):
             points = self._points(rows)
             if not label_few_cells(points.rows, self.cluster_centers_, labels):
                 codebook_for(rows, self._fitted_centres()).assign(points.rows, labels)
-        labels[blank_rows(points.rows)] = 0
+        labels[points.metric.blank_rows(points.rows)] = 0
         return labels
 
     def transform(self, X: Any) -> Array:
@@ -128,10 +129,10 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         single = rows.dtype == np.float32 and self.cluster_centers_.dtype == np.float32
         out = np.empty((rows.n_rows, len(self.cluster_centers_)), "f4" if single else "f8")
 
-        def write(squares: Floats, span: slice) -> None:
-            out[span] = to_distances(squares, points, span)
+        def write(sq_distances: Floats, span: slice) -> None:
+            out[span] = points.metric.distances(sq_distances, points.rows, span)
 
-        with Blaming(rows, RULES):
+        with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
             codebook.each_block(points.rows, write, deciding=False)
         return out
@@ -148,19 +149,19 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         check_whole("n", n, 1)
         if n > len(self.cluster_centers_):
             raise ValueError(f"n={n} is more than the {len(self.cluster_centers_)} clusters.")
-        with Blaming(rows, RULES):
+        with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
-            indices, squares = codebook.nearest(points.rows, int(n))
-        indices[blank_rows(points.rows)] = np.arange(n)
-        return indices, to_distances(squares, points, slice(None))
+            indices, sq_distances = codebook.nearest(points.rows, int(n))
+        indices[points.metric.blank_rows(points.rows)] = np.arange(n)
+        return indices, points.metric.distances(sq_distances, points.rows, slice(None))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows, so that more is better."""
         rows = self._read(X)
         weights = read_weights(sample_weight, rows.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
-        with Blaming(rows, RULES):
-            return -self._label_all(*self._prepare(rows), weights)["inertia_"]
+        with locate_bad_value(rows, RULES):
+            return -self._label_all(*self._prepare(rows, weights), weights)["inertia_"]
 
     def describe(
         self, X: Any, n: int = 5, *, feature_names: Any = None, sample_weight: Any = None
@@ -187,25 +188,39 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         warn_of_other_order(X=X, sample_weight=sample_weight)
         weights, n_empty = self._counted_weights(self._read(X), weights)
         labelled = LabelledRows(rows, labels, len(self.cluster_centers_), weights)
-        with Blaming(rows, RULES):
+        with locate_bad_value(rows, RULES):
             description = describe_clusters(labelled, feature_names(self, names), n, is_words)
         description.n_empty = n_empty
         return description
 
     def _counted_weights(self, rows: Rows, weights: Floats | None) -> tuple[Floats | None, float]:
         """The weights without the rows that the metric cannot place, and the weight of those."""
-        with Blaming(rows, RULES):
+        with locate_bad_value(rows, RULES):
             points = self._points(rows, weights)
-        blank = blank_rows(points.rows)
-        return points.weights, float(len(blank) if weights is None else weights[blank].sum())
+        return points.weights, points.metric.blank_weight(points.rows, weights)
 
     def _label_all(
         self, points: Points, codebook: Codebook, weights: Floats | None
     ) -> dict[str, Any]:
         labels = np.zeros(points.rows.n_rows, np.int32)
         codebook.assign(points.rows, labels)
-        squares = codebook.own_distances(points.rows, labels)
-        return self._label_attributes(points, weights, labels, squares)
+        error = weighted_sum(codebook.own_distances(points.rows, labels), points.weights)
+        return self._label_attributes(points, weights, labels, error)
+
+    def _check_public(self, fields: Fields) -> None:
+        d = fields.columns()
+        k = len(fields.table("cluster_centers_", (-1, d), "finite", "df"))
+        if "labels_" in fields:
+            fields.positions("labels_", -1, k, "i")
+        if "history_" in fields:
+            fields.table("history_", (-1, k, d), "finite", "df")
+        if "inertia_" in fields:
+            fields.number("inertia_", COUNTS)
+        if "n_iter_" in fields:
+            fields.whole("n_iter_")
+
+    def _check_loaded(self) -> None:
+        self._check_parameters()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,21 +6,28 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import check_random_state
 
-from tallymeans._base.matrices import as_rows
-from tallymeans._base.moments import MomentTally
 from tallymeans._base.names import feature_names
-from tallymeans._base.notices import warn
-from tallymeans._base.pairing import warn_of_other_order
-from tallymeans._base.parameters import check_whole, refuse
+from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import table_text
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._data.errors import refuse, warn
+from tallymeans._data.matrices import as_rows
+from tallymeans._data.pairing import warn_of_other_order
+from tallymeans._data.tallies.moments import MomentTally
+from tallymeans._data.values import locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.description import empty_rows_note
 from tallymeans.cluster.kmeans import KMeans
-from tallymeans.cluster.seeding import check_size
+from tallymeans.cluster.lloyd import Lloyd
+from tallymeans.cluster.metric import RULES
+from tallymeans.cluster.seeding.plusplus import check_size
+from tallymeans.cluster.seeding.starts import start_from
+from tallymeans.cluster.trainer import train
 
 _DOMINANT_SHARE = 0.98
 
@@ -68,11 +75,14 @@ def choose_k(
     rows = as_rows(X, "choose_k")
     tried, weights = _checked_ks(ks, rows.n_rows), read_weights(sample_weight, rows.n_rows)
     warn_of_other_order(X=X, sample_weight=sample_weight)
-    check_size(rows, tried[-1])
+    check_size(rows.n_rows, rows.n_columns, tried[-1])
     weights, n_empty = estimator._counted_weights(rows, weights)
     if n_empty and (n_counted := np.count_nonzero(np.asarray(weights))) <= tried[-1]:
         raise ValueError(f"ks goes up to {tried[-1]}, but only {n_counted} rows are not empty.")
-    whole = KMeans(1, metric=estimator.metric, random_state=0).fit(X, sample_weight=weights)
+    with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
+        points = estimator._points(rows, weights)
+        start = start_from("k-means++", 1, X, points, check_random_state(0))
+        whole = train(assigner_for(points), [start], Lloyd())
     total_weight = rows.n_rows if weights is None else weights.sum()
     # Weights that sum to less than their rows are shares, not repeats.
     n_rows = max(total_weight, rows.n_rows if weights is None else int(np.count_nonzero(weights)))
@@ -81,12 +91,12 @@ def choose_k(
         model = clone(estimator).set_params(n_clusters=k).fit(X, sample_weight=weights)
         within = model.inertia_ if hasattr(model, "labels_") else -model.score(X, None, weights)
         inertias.append(within)
-        scores.append(_calinski_harabasz(whole.inertia_, within, k, n_rows))
+        scores.append(_calinski_harabasz(points.metric.inertia(whole.error), within, k, n_rows))
         if best is None or scores[-1] > max(scores[:-1]):
             best = model
     assert best is not None
     if estimator.metric == "euclidean":
-        _warn_of_one_column(whole, LabelledRows(rows, whole.labels_, 1, weights))
+        _warn_of_one_column(best, LabelledRows(rows, whole.assignment.labels, 1, weights))
     _warn_of_the_edge(best.n_clusters, [k for k in tried if k > 1])
     return KChoice(
         best.n_clusters, best, np.array(tried), np.array(inertias), np.array(scores), n_empty
@@ -110,12 +120,12 @@ def _calinski_harabasz(total: float, within: float, k: int, n_rows: float) -> fl
     return (total - within) / within * (n_rows - k) / (k - 1) if within else np.inf
 
 
-def _warn_of_one_column(whole: KMeans, labelled: LabelledRows) -> None:
+def _warn_of_one_column(model: BaseKMeans, labelled: LabelledRows) -> None:
     with np.errstate(all="ignore"):
         variances = MomentTally.of(labelled).column_moments()[1]
     if np.count_nonzero(variances) > 1 and variances.max() >= _DOMINANT_SHARE * variances.sum():
         warn(
-            f"Column {feature_names(whole, None)[variances.argmax()]!r} holds "
+            f"Column {feature_names(model, None)[variances.argmax()]!r} holds "
             f"{variances.max() / variances.sum():.1%} of the variance, so the clusters follow it "
             "alone. Scale the columns first, with StandardScaler for one."
         )

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._base.moments import MomentTally
 from tallymeans._base.names import strongest
 from tallymeans._base.printing import cell_text, table_text
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._kernels.arguments import Array
+from tallymeans._data.tallies.moments import MomentTally
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._kernels.arrays import Array
 
 #: By dtype, the share of a value that a few roundings can make.
 _ROUNDINGS = {char: 4 * float(np.finfo(char).eps) for char in "fd"}

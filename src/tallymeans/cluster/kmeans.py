@@ -1,6 +1,5 @@
 """The K-means estimator."""
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,17 +7,17 @@ from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
-from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
-from tallymeans._base.values import Blaming
-from tallymeans._base.weights import read_weights
-from tallymeans.cluster import refinement
+from tallymeans._data.pairing import warn_of_other_order
+from tallymeans._data.values import locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.base import BaseKMeans
-from tallymeans.cluster.geometry import RULES, partition_for
-from tallymeans.cluster.lloyd import Convergence, Lloyd, Solution
-from tallymeans.cluster.partition import Points, centre_attributes
-from tallymeans.cluster.starts import count_starts, start_from
+from tallymeans.cluster.lloyd import Lloyd, Solution
+from tallymeans.cluster.metric import RULES, Metric
+from tallymeans.cluster.seeding.starts import count_starts, start_from
+from tallymeans.cluster.trainer import train
 
 
 class KMeans(BaseKMeans):
@@ -132,47 +131,33 @@ class KMeans(BaseKMeans):
         warn_of_other_order(X=X, sample_weight=sample_weight)
         n_starts = count_starts(self.init, self.n_init, 10)
         task = Task.of_fit(self, X, y, sample_weight, params, n_starts + 1)
-        with Blaming(rows, RULES), np.errstate(all="ignore"):
+        random, k = check_random_state(self.random_state), int(self.n_clusters)
+        with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
-            best = self._solve(X, points, n_starts, task)
-            self._warn_of_spare_centres(np.bincount(best.labels, points.weights))
-            attributes |= self._label_attributes(points, weights, best.labels, best.squares)
-        attributes |= centre_attributes(best.centres, points)
-        attributes["n_iter_"] = best.descent.n_iter
+            starts = (start_from(self.init, k, X, points, random) for _ in range(n_starts))
+            best = train(
+                assigner_for(points),
+                starts,
+                self._lloyd(),
+                self.refine,
+                random,
+                task,
+                is_given=not isinstance(self.init, str),
+            )
+        attributes |= self._label_attributes(points, weights, best.assignment.labels, best.error)
+        return self._publish_solution(best, points.metric, attributes, task)
+
+    def _lloyd(self) -> Lloyd:
+        return Lloyd(self.max_iter, self.tol, self.atol, self.keep_history, bool(self.verbose))
+
+    def _publish_solution(
+        self, best: Solution, metric: Metric, attributes: dict[str, Any], task: Task
+    ) -> Self:
+        self._warn_of_spare_centres(best.assignment.n_filled)
+        attributes |= metric.centre_attributes(best.centres) | {"n_iter_": best.descent.n_iter}
         if self.keep_history:
             dtype = attributes["cluster_centers_"].dtype
             attributes["history_"] = np.array(best.descent.history, dtype)
         self._publish(attributes)
         task.end(dict)
         return self
-
-    def _solve(self, X: Any, points: Points, n_starts: int, task: Task) -> Solution:
-        random, is_seeded = check_random_state(self.random_state), isinstance(self.init, str)
-        convergence = Convergence(self.tol, self.atol)
-        lloyd = Lloyd(convergence, self.max_iter, self.keep_history, bool(self.verbose))
-        k, best, partition = int(self.n_clusters), None, None
-        for _ in range(n_starts):
-            descent = task.subtask("descent", self.max_iter)
-            start, partition = start_from(self.init, k, X, points, random), None
-            partition = partition_for(points, start)
-            latest = Solution.of(partition, lloyd.descend(partition, descent))
-            descent.end(partial(centre_attributes, latest.centres, points))
-            if self.keep_history and not is_seeded:
-                # The user's own start, before any empty cluster was refilled.
-                latest.descent.history[0] = start
-            if best is None or latest.beats(best):
-                best = latest
-            if task.is_called_off:
-                return best
-        assert best is not None
-        assert partition is not None
-        is_auto = isinstance(self.refine, str)
-        if not (is_seeded and best.descent.stopped if is_auto else self.refine):
-            return best
-        if best is not latest:
-            partition.move_to(best.centres)
-        effort = refinement.auto_effort(points.rows.n_rows) if is_auto else refinement.FULL
-        refining = task.subtask("refinement", (effort.cap + 1) * self.max_iter)
-        best = refinement.refine(partition, best, lloyd, effort, random, refining)
-        refining.end(partial(centre_attributes, best.centres, points))
-        return best

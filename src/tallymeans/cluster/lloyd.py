@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallymeans._base.progress import Task
-from tallymeans._engine.rows import copied, in_steps
-from tallymeans._kernels.arguments import Floats, Labels
-from tallymeans.cluster.codebook import sq_norms, weighted_sum
-from tallymeans.cluster.partition import Partition, Step, centre_attributes
+from tallymeans._engine.steps import copied, in_steps
+from tallymeans._kernels.arrays import Floats
+from tallymeans.cluster.assign.assigner import Assigner, Assignment
+from tallymeans.cluster.assign.codebook import Codebook, sq_norms
+from tallymeans.cluster.update.sums import Step
 
 #: A later run or move must beat the best by this share, so that rounding never decides.
 LEAST_GAIN = 1e-9
@@ -26,28 +27,8 @@ def column_variance(centres: Floats, step: Step) -> float:
     return float((error + between) / total / centres.shape[1])
 
 
-class Convergence:
-    """Says whether a step was small enough to be the last."""
-
-    def __init__(self, tol: float | str, atol: float) -> None:
-        self._is_auto = tol == "auto" and atol == 0
-        self._tol = _AUTO_TOL if self._is_auto else 0.0 if tol == "auto" else float(tol)
-        self._atol = atol
-        self._variance: float | None = None
-
-    def __call__(self, partition: Partition, step: Step) -> bool:
-        if step.shift**0.5 <= self._atol:
-            return True
-        # One outlier can inflate the data's variance at will, but only one cluster's.
-        if self._tol == 0 or (self._is_auto and step.relative_move > _AUTO_CLUSTER_TOL):
-            return False
-        if self._variance is None:
-            self._variance = column_variance(partition.codebook.centres, step)
-        return step.shift <= self._tol * self._variance
-
-
 @dataclass
-class Descent:
+class LloydResult:
     """Where some iterations led. `history` has the centres before and after each, if kept."""
 
     n_iter: int
@@ -59,50 +40,66 @@ class Descent:
 @dataclass
 class Solution:
     centres: Floats
-    labels: Labels
-    squares: Floats
-    inertia: float
-    descent: Descent
+    assignment: Assignment
+    descent: LloydResult
 
     @staticmethod
-    def of(partition: Partition, descent: Descent) -> "Solution":
-        squares = partition.own_distances()
-        inertia = weighted_sum(squares, partition.points.weights)
-        centres = copied(partition.codebook.centres)
-        return Solution(centres, partition.labels.copy(), squares, inertia, descent)
+    def of(assigner: Assigner, descent: LloydResult) -> "Solution":
+        return Solution(copied(assigner.codebook.centres), assigner.assignment(), descent)
+
+    @property
+    def error(self) -> float:
+        return self.assignment.error
 
     def become(self, other: "Solution") -> None:
         """In place, so that no caller keeps the old rows' labels and distances alive."""
         vars(self).update(vars(other))
 
     def beats(self, other: "Solution") -> bool:
-        return self.inertia < other.inertia * (1 - LEAST_GAIN)
+        return self.error < other.error * (1 - LEAST_GAIN)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lloyd:
-    convergence: Convergence
-    max_iter: int
-    keep_history: bool
-    verbose: bool
+    """The iterations of one fit, under `KMeans`' parameters of these names."""
+
+    max_iter: int = 300
+    tol: float | str = "auto"
+    atol: float = 0.0
+    keep_history: bool = False
+    verbose: bool = False
+    _variance: float | None = None
 
     def descend(
-        self,
-        partition: Partition,
-        task: Task,
-        stop: Callable[[Partition, Step], bool] | None = None,
-    ) -> Descent:
-        """Iterate from the partition's centres until `stop`, which is convergence by default."""
-        stop, history = stop or self.convergence, self.snapshot(partition)
+        self, assigner: Assigner, task: Task, stop: Callable[[Step], bool] | None = None
+    ) -> LloydResult:
+        """Iterate from the assigner's centres until `stop`, which is convergence by default."""
+        codebook = assigner.codebook
+        history = self._snapshot(codebook)
         for n_iter in range(1, self.max_iter + 1):
-            iteration, step = task.subtask("iteration"), partition.advance()
-            iteration.end(lambda: centre_attributes(partition.codebook.centres, partition.points))
-            history += self.snapshot(partition)
+            iteration, step = task.subtask("iteration"), assigner.advance()
+            iteration.end(lambda: assigner.metric.centre_attributes(codebook.centres))
+            history += self._snapshot(codebook)
             if self.verbose:
                 print(f"Iteration {n_iter}, inertia {step.error}.")
-            if (stopped := stop(partition, step)) or task.is_called_off:
+            stopped = stop(step) if stop else self._has_converged(codebook, step)
+            if stopped or task.is_called_off:
                 break
-        return Descent(n_iter, stopped, step, history)
+        return LloydResult(n_iter, stopped, step, history)
 
-    def snapshot(self, partition: Partition) -> list[Floats]:
-        return [copied(partition.codebook.centres)] if self.keep_history else []
+    def _has_converged(self, codebook: Codebook, step: Step) -> bool:
+        if step.shift**0.5 <= self.atol:
+            return True
+        if not isinstance(tol := self.tol, str):
+            tol = float(tol)
+        # One outlier can inflate the data's variance at will, but only one cluster's.
+        elif self.atol == 0 and step.relative_move <= _AUTO_CLUSTER_TOL:
+            tol = _AUTO_TOL
+        else:
+            return False
+        if tol and self._variance is None:
+            self._variance = column_variance(codebook.centres, step)
+        return step.shift <= tol * (self._variance or 0)
+
+    def _snapshot(self, codebook: Codebook) -> list[Floats]:
+        return [copied(codebook.centres)] if self.keep_history else []

@@ -11,21 +11,24 @@ from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
-from tallymeans._base.pairing import warn_of_other_order
 from tallymeans._base.parameters import check_flag, check_number, check_whole
 from tallymeans._base.progress import Task
-from tallymeans._base.values import Blaming, Rule, check_values
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.rows import copied, in_steps
-from tallymeans._kernels.arguments import Floats
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.pairing import warn_of_other_order
+from tallymeans._data.values import Rule, check_values, locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.steps import copied, in_steps
+from tallymeans._kernels.arrays import Floats
+from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign.codebook import weighted_sum
+from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.base import BaseKMeans
-from tallymeans.cluster.codebook import styled, weighted_sum
-from tallymeans.cluster.geometry import RULES, as_points, codebook_for, partition_for
-from tallymeans.cluster.lloyd import LEAST_GAIN, column_variance
-from tallymeans.cluster.partition import centre_attributes
-from tallymeans.cluster.sampler import Sampler
-from tallymeans.cluster.starts import count_starts, start_from
-from tallymeans.cluster.stream import Memory, Stream
+from tallymeans.cluster.lloyd import LEAST_GAIN, Lloyd, column_variance
+from tallymeans.cluster.metric import METRICS, RULES
+from tallymeans.cluster.seeding.starts import count_starts, start_from
+from tallymeans.cluster.trainer import train
+from tallymeans.cluster.update.online import OnlineState, OnlineUpdater
+from tallymeans.cluster.update.sampler import Sampler
 
 #: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
 _RECENCY = 6
@@ -77,7 +80,8 @@ class MiniBatchKMeans(BaseKMeans):
     """
 
     _optional_attributes = (*BaseKMeans._optional_attributes, "labels_", "inertia_", "n_iter_")
-    _memory: Memory
+    _private_attributes = ("_online", "_random", "_unrounded")
+    _online: OnlineState
     _random: RandomState
     #: float32 centres as they were learned: a long stream moves them by less than their rounding.
     _unrounded: Floats | None = None
@@ -137,33 +141,32 @@ class MiniBatchKMeans(BaseKMeans):
         warn_of_other_order(X=X, sample_weight=sample_weight)
         most_steps = self._limits(rows.n_rows, batch_size)[0]
         task = Task.of_fit(self, X, y, sample_weight, params, most_steps)
-        with Blaming(rows, RULES), np.errstate(all="ignore"):
+        with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
             sampler = Sampler(points, random)
             start = self._best_start(X, sampler, n_starts)
-            stream = Stream(codebook_for(rows, start), Memory.blank(len(start)), random)
-            n_steps, mean_error = self._run_batches(stream, sampler, batch_size, task)
-            centres = styled(unrounded := stream.codebook.centres, points.style)
+            updater = OnlineUpdater(
+                codebook_for(rows, start), OnlineState.blank(len(start)), random
+            )
+            n_steps, mean_error = self._run_batches(updater, sampler, batch_size, task)
+            centres = points.metric.centres(unrounded := updater.codebook.centres)
             if self.compute_labels:
-                partition = partition_for(points, centres)
-                partition.advance()
-                unrounded = centres = partition.codebook.centres
-                labels = partition.labels
-                self._warn_of_spare_centres(np.bincount(labels, points.weights))
-                squares = partition.own_distances()
-                attributes |= self._label_attributes(points, weights, labels, squares)
+                last = train(assigner_for(points), [centres], Lloyd(max_iter=1, tol=0))
+                unrounded = centres = last.centres
+                self._warn_of_spare_centres(last.assignment.n_filled)
+                labels = last.assignment.labels
+                attributes |= self._label_attributes(points, weights, labels, last.error)
             else:
                 # The batches may have missed a bad cell.
                 origin = codebook_for(rows, centres[:1])
                 weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
-                scale = 0.5 if points.style.unit else 1.0
-                attributes["inertia_"] = scale * mean_error * sampler.total_weight
+                attributes["inertia_"] = points.metric.inertia(mean_error * sampler.total_weight)
         if not isinstance(self.random_state, Integral):
             random = _own(random)
         attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
-        attributes |= {"n_steps_": n_steps, "_memory": stream.memory, "_random": random}
-        attributes["_unrounded"] = unrounded if points.style.single else None
-        self._publish(attributes | centre_attributes(centres, points))
+        attributes |= {"n_steps_": n_steps, "_online": updater.state, "_random": random}
+        attributes["_unrounded"] = unrounded if points.metric.style.float32 else None
+        self._publish(attributes | points.metric.centre_attributes(centres))
         task.end(dict)
         return self
 
@@ -185,23 +188,23 @@ class MiniBatchKMeans(BaseKMeans):
         task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
         if dtype == np.float32 and rows.dtype == np.float64 and self.metric == "euclidean":
             check_values(rows, (*RULES, _FITS_FLOAT32))
-        with Blaming(rows, RULES), np.errstate(all="ignore"):
-            points = as_points(rows, weights, self.metric, single=dtype == np.float32)
+        with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
+            points = METRICS[self.metric](float32=dtype == np.float32).points(rows, weights)
             if is_first:
                 centres = self._best_start(X, Sampler(points, random), 1)
-                memory = Memory.blank(len(centres))
+                state = OnlineState.blank(len(centres))
             else:
-                centres, memory = self._centres_so_far(), self._memory
-            stream = Stream(codebook := codebook_for(rows, centres), memory, random)
-            stream.learn(points, self.reassignment_ratio)
-            attributes |= centre_attributes(codebook.centres, points)
-            attributes["_unrounded"] = codebook.centres if points.style.single else None
+                centres, state = self._centres_so_far(), self._online
+            updater = OnlineUpdater(codebook := codebook_for(rows, centres), state, random)
+            updater.learn(points, self.reassignment_ratio)
+            attributes |= points.metric.centre_attributes(codebook.centres)
+            attributes["_unrounded"] = codebook.centres if points.metric.style.float32 else None
             if self.compute_labels:
-                if points.style.single:
+                if points.metric.style.float32:
                     codebook = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
                 attributes |= self._label_all(points, codebook, weights)
         attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
-        self._publish(attributes | {"_memory": stream.memory, "_random": random})
+        self._publish(attributes | {"_online": updater.state, "_random": random})
         task.end(dict)
         return self
 
@@ -231,7 +234,7 @@ class MiniBatchKMeans(BaseKMeans):
         return best
 
     def _run_batches(
-        self, stream: Stream, sampler: Sampler, batch_size: int, task: Task
+        self, updater: OnlineUpdater, sampler: Sampler, batch_size: int, task: Task
     ) -> tuple[int, float]:
         """Returns the number of steps, and the smoothed error for each unit of weight."""
         n_rows = sampler.points.rows.n_rows
@@ -241,10 +244,10 @@ class MiniBatchKMeans(BaseKMeans):
         smoothed, least, n_stalled, threshold = 0.0, math.inf, 0, -1.0
         most_steps, patience = self._limits(n_rows, batch_size)
         for n_steps in range(1, most_steps + 1):
-            stream.fade((1 - 1 / n_steps) ** _RECENCY)
+            updater.fade((1 - 1 / n_steps) ** _RECENCY)
             batch = task.subtask("batch")
-            step = stream.learn(sampler.draw(batch_size), self.reassignment_ratio)
-            batch.end(lambda: centre_attributes(stream.codebook.centres, sampler.points))
+            step = updater.learn(sampler.draw(batch_size), self.reassignment_ratio)
+            batch.end(lambda: sampler.points.metric.centre_attributes(updater.codebook.centres))
             error = float(step.error / step.weights.sum())
             # The first batch measures the seeding, not the centres learned.
             smoothed = error if n_steps <= 2 else smoothed + rate * (error - smoothed)
@@ -254,7 +257,7 @@ class MiniBatchKMeans(BaseKMeans):
                 break
             if n_steps == 1:
                 if self.tol > 0:
-                    threshold = self.tol * column_variance(stream.codebook.centres, step)
+                    threshold = self.tol * column_variance(updater.codebook.centres, step)
                 continue
             n_stalled = 0 if smoothed < least * (1 - LEAST_GAIN) else n_stalled + 1
             least = min(least, smoothed)
@@ -272,6 +275,32 @@ class MiniBatchKMeans(BaseKMeans):
             enough_rows = max(n_rows / 3, _ENOUGH_ROWS * self.n_clusters)
             most_steps = min(most_steps, max(_ENOUGH_BATCHES, math.ceil(enough_rows / batch_size)))
         return most_steps, _PATIENCE
+
+    def _check_public(self, fields: Fields) -> None:
+        super()._check_public(fields)
+        fields.whole("n_steps_")
+
+    def _store_private(self) -> dict[str, Any]:
+        weights, errors, n_unreviewed = self._online
+        return {
+            "weights": weights,
+            "errors": errors,
+            "unreviewed": n_unreviewed,
+            "random": self._random,
+            "unrounded": self._unrounded,
+        }
+
+    def _restore_private(self, fields: Fields) -> dict[str, Any]:
+        shape, unrounded = np.shape(self.cluster_centers_), None
+        weights, errors = (fields.table(name, shape[:1], COUNTS) for name in ("weights", "errors"))
+        # Format version 1 has none.
+        if "unrounded" in fields and fields.raw("unrounded") is not None:
+            unrounded = fields.table("unrounded", shape, "finite")
+        return {
+            "_online": OnlineState(weights, errors, fields.whole("unreviewed")),
+            "_random": fields.value("random", "a random state", lambda r: type(r) is RandomState),
+            "_unrounded": unrounded,
+        }
 
 
 def _own(random: RandomState) -> RandomState:

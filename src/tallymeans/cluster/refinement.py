@@ -12,11 +12,12 @@ from numpy.random import RandomState
 
 from tallymeans._base.progress import Task
 from tallymeans._engine.config import kernels
-from tallymeans._engine.rows import copied
-from tallymeans._kernels.arguments import Floats, Positions
-from tallymeans.cluster.codebook import styled
-from tallymeans.cluster.lloyd import Descent, Lloyd, Solution
-from tallymeans.cluster.partition import Partition, Points, Step
+from tallymeans._engine.steps import copied
+from tallymeans._kernels.arrays import Floats, Positions
+from tallymeans.cluster.assign.in_memory import InMemoryAssigner
+from tallymeans.cluster.lloyd import Lloyd, LloydResult, Solution
+from tallymeans.cluster.metric import Points
+from tallymeans.cluster.update.sums import Step
 
 _NEIGHBOURS = 6
 #: Of the way to a row of the cluster, on either side of its centre. In many dimensions, a longer
@@ -68,17 +69,19 @@ class Move(NamedTuple):
 class _Survey:
     """The cheapest merges and the costliest clusters of a solution."""
 
-    def __init__(self, partition: Partition, best: Solution, least_worth: float) -> None:
-        codebook, step = partition.codebook, best.descent.last_step
+    def __init__(self, assigner: InMemoryAssigner, best: Solution, least_worth: float) -> None:
+        codebook, step = assigner.codebook, best.descent.last_step
         k, self.weights, self.errors = codebook.n_centres, step.weights, step.errors
-        near, squares = codebook.nearest(codebook.as_rows(np.arange(k)), min(k, 1 + _NEIGHBOURS))
+        near, sq_distances = codebook.nearest(
+            codebook.as_rows(np.arange(k)), min(k, 1 + _NEIGHBOURS)
+        )
         own, theirs = self.weights[:, None], self.weights[near]
         # Ward's formula: what merging two clusters adds to the inertia.
         costs = np.where(
-            near == np.arange(k)[:, None], np.inf, own / (own + theirs) * theirs * squares
+            near == np.arange(k)[:, None], np.inf, own / (own + theirs) * theirs * sq_distances
         )
         # Rounded, so that ties fall alike on every backend.
-        costs, errors = ((values / best.inertia).astype("f4") for values in (costs, self.errors))
+        costs, errors = ((values / best.error).astype("f4") for values in (costs, self.errors))
         self.costs, self.gains = costs.min(axis=1).tolist(), errors.tolist()
         self.partners = near[np.arange(k), costs.argmin(axis=1)].tolist()
         self.merges = list(range(k))
@@ -114,35 +117,35 @@ class _Survey:
 
 
 def refine(
-    partition: Partition,
+    assigner: InMemoryAssigner,
     best: Solution,
     lloyd: Lloyd,
     effort: Effort,
     random: RandomState,
     task: Task,
 ) -> Solution:
-    """Improve `best` in place, at whose centres the partition must be."""
+    """Improve `best` in place, at whose centres the assigner must be."""
     first, k = best.descent, len(best.centres)
-    if k < 3 or partition.is_saturated or best.inertia == 0:
+    if k < 3 or assigner.is_saturated or best.error == 0:
         return best
-    survey, history = _Survey(partition, best, effort.least_worth), list(best.descent.history)
+    survey, history = _Survey(assigner, best, effort.least_worth), list(best.descent.history)
     most, patience, budget = max(1, k // 8), float(effort.patience), effort.cap * lloyd.max_iter
     while budget > 0:
         # Out of patience, it still tries the moves whose split alone should repay the merge.
-        promise = effort.least_promise if patience > 0 else 1 / split_share(partition.points)
+        promise = effort.least_promise if patience > 0 else 1 / split_share(assigner.points)
         if not (moves := survey.moves(most, promise)):
             break
-        partition.move_to(_after_moves(partition.points, best, survey.weights, moves, random))
-        trial = _Trial(best.inertia, effort.horizon, budget)
-        descent = lloyd.descend(partition, task, trial)
+        assigner.move_to(_after_moves(assigner.points, best, survey.weights, moves, random))
+        trial = _Trial(best.error, effort.horizon, budget)
+        descent = lloyd.descend(assigner, task, trial)
         budget = 0 if task.is_called_off else budget - descent.n_iter
         patience -= descent.n_iter + _TRIAL_COST
-        if trial.inertia < best.inertia and (gain := _keep_if_better(best, partition, descent)):
+        if trial.inertia < best.error and (gain := _keep_if_better(best, assigner, descent)):
             patience = min(effort.patience, patience + gain / effort.least_rate)
             history += descent.history
-            if partition.is_saturated or best.inertia == 0:
+            if assigner.is_saturated or best.error == 0:
                 break
-            survey = _Survey(partition, best, effort.least_worth)
+            survey = _Survey(assigner, best, effort.least_worth)
         elif len(moves) > 1:
             most = len(moves) // 2
         else:
@@ -150,17 +153,17 @@ def refine(
     if best.descent is first:
         return best
     # Trials stop at a looser tolerance than the user's.
-    partition.move_to(best.centres)
-    best.become(Solution.of(partition, lloyd.descend(partition, task)))
+    assigner.move_to(best.centres)
+    best.become(Solution.of(assigner, lloyd.descend(assigner, task)))
     best.descent.history[:1], best.descent.n_iter = history, first.n_iter
     return best
 
 
-def _keep_if_better(best: Solution, partition: Partition, descent: Descent) -> float:
+def _keep_if_better(best: Solution, assigner: InMemoryAssigner, descent: LloydResult) -> float:
     """Returns the share of the inertia that was gained."""
-    if not (found := Solution.of(partition, descent)).beats(best):
+    if not (found := Solution.of(assigner, descent)).beats(best):
         return 0.0
-    gain = 1 - found.inertia / best.inertia
+    gain = 1 - found.error / best.error
     best.become(found)
     return gain
 
@@ -172,7 +175,7 @@ class _Trial:
         self._to_beat, self._horizon, self._budget = best_inertia, horizon, budget
         self.inertia = np.inf
 
-    def __call__(self, partition: Partition, step: Step) -> bool:
+    def __call__(self, step: Step) -> bool:
         before, self.inertia = self.inertia, step.error
         self._budget -= 1
         hopeless = self.inertia - self._to_beat > self._horizon * (before - self.inertia)
@@ -191,7 +194,7 @@ def _after_moves(
     # Opposite unit centres can merge into nothing.
     merged = np.where(merged.any(axis=1, keepdims=True), merged, centres[absorber])
     moved = np.concatenate([merged, centres[split] + reach, centres[split] - reach])
-    centres[np.concatenate([absorber, freed, split])] = styled(moved, points.style)
+    centres[np.concatenate([absorber, freed, split])] = points.metric.centres(moved)
     return centres
 
 
@@ -199,7 +202,9 @@ def _far_members(
     points: Points, best: Solution, clusters: Positions, random: RandomState
 ) -> Positions:
     """A row of each cluster, drawn by its share of the error."""
-    shares, members = np.full(len(best.centres), np.nan), np.zeros(len(best.centres), np.int64)
-    shares[clusters] = random.random_sample(len(clusters))
-    kernels.draw.draw_members(best.labels, best.squares, points.weights, shares, members)
+    fractions, members = np.full(len(best.centres), np.nan), np.zeros(len(best.centres), np.int64)
+    fractions[clusters] = random.random_sample(len(clusters))
+    kernels.draw.draw_members(
+        best.assignment.labels, best.assignment.sq_distances, points.weights, fractions, members
+    )
     return members[clusters]

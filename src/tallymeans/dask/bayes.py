@@ -1,22 +1,43 @@
 """Naive Bayes on Dask: each piece is tallied where it lies, and the tallies merge in a tree."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from tallymeans._base.estimator import all_or_nothing
-from tallymeans._base.labels import NO_LABELS, encode_labels
-from tallymeans._base.tables import as_table
-from tallymeans._base.weights import read_weights
+from tallymeans._data.labels import NO_LABELS, encode_labels, read_labels
+from tallymeans._data.table.reading import as_table
+from tallymeans._data.table.schema import Schema
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.base import NaiveBayes
-from tallymeans.bayes.merging import merge
+from tallymeans.bayes.merging import add_tallies, publish
 from tallymeans.bayes.mixed import kinds
 from tallymeans.bayes.mixed.estimator import MixedNB
-from tallymeans.dask.pieces import Piece, in_a_tree, joined, on_each, pieces_of, shared, task
+from tallymeans.dask.pieces import (
+    Piece,
+    in_a_tree,
+    joined,
+    on_each,
+    pieces_of,
+    same_columns,
+    shared,
+    task,
+)
 
 _NO_ROWS = "X has no rows, or none with a sample_weight above zero."
+
+
+class _Partial(NamedTuple):
+    """The tally of some pieces."""
+
+    blank: NaiveBayes[Any]
+    columns: dict[str, Any]
+    classes: Array
+    tally: Any
 
 
 @all_or_nothing
@@ -32,30 +53,38 @@ def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) ->
     # Fixed priors belong to all the classes, and a piece may lack some.
     priors = {name: None for name in ("priors", "class_prior") if hasattr(estimator, name)}
     blank = clone(estimator).set_params(**priors).set_callbacks()
-    if isinstance(estimator, MixedNB):
-        blank.set_params(columns=_learn_kinds(pieces, estimator.columns))
-    merged = in_a_tree(merge, on_each(_tally, pieces, blank)).compute()
-    if merged is None or not merged.class_count_.any():
+    fixed = {"columns_": _learn_kinds(pieces, blank.columns)} if isinstance(blank, MixedNB) else {}
+    found = in_a_tree(_add_up_partials, on_each(_tally, pieces, blank, fixed)).compute()
+    if found is None or not found.tally.class_weights.any():
         raise ValueError(_NO_ROWS)
-    estimator._check_model(len(merged.classes_), merged.n_features_in_)
-    with np.errstate(all="ignore"):
-        tally = merged._tally_so_far()
-        estimator._publish_tally(tally, merged.classes_, merged._kept_attributes())
+    publish(estimator, found.classes, found.tally, found.columns | fixed)
     return estimator
 
 
-def _tally(piece: Piece, blank: NaiveBayes[Any]) -> Any:
-    classes = encode_labels(piece.y)[0]
-    return clone(blank).partial_fit(piece.X, piece.y, classes, piece.weights)
+def _tally(piece: Piece, blank: NaiveBayes[Any], fixed: dict[str, Any]) -> _Partial:
+    rows, columns = blank._read_first(piece.X)
+    classes, labels = read_labels(piece.y, rows.n_rows)
+    weights = read_weights(piece.weights, rows.n_rows, may_be_zero=True)
+    blank._check_model(len(classes), rows.n_columns)
+    family = blank._family(fixed)
+    with family.locating_bad_values(rows), np.errstate(all="ignore"):
+        tally = family.tally(LabelledRows(rows, labels, len(classes), weights))
+    return _Partial(blank, columns, classes, tally)
 
 
-def _learn_kinds(pieces: list[Any], columns: Any) -> dict[Any, kinds.ColumnKind]:
-    kinds.read_wishes(columns)
+def _add_up_partials(partials: list[_Partial]) -> _Partial:
+    blank, columns = partials[0].blank, same_columns([partial.columns for partial in partials])
+    parts = [(partial.classes, partial.tally) for partial in partials]
+    return _Partial(blank, columns, *add_tallies(blank, parts, columns["n_features_in_"]))
+
+
+def _learn_kinds(pieces: list[Any], columns: Any) -> Schema:
+    kinds.read_overrides(columns)
     sizes = in_a_tree(_add_up, on_each(_class_sizes, pieces)).compute()
     if not sizes:
         raise ValueError(_NO_ROWS)
-    shares = dict(zip(sizes, kinds.sample_shares(np.array([*sizes.values()])), strict=True))
-    sample = in_a_tree(joined, on_each(_sample, pieces, shares))
+    fractions = dict(zip(sizes, kinds.sample_shares(np.array([*sizes.values()])), strict=True))
+    sample = in_a_tree(joined, on_each(_sample, pieces, fractions))
     found = task(_decide, sample, shared(columns), sizes.total()).compute()
     kinds.warn_of_dropped(found, columns)
     return found
@@ -78,13 +107,13 @@ def _add_up(sizes: list[Counter[Any]]) -> Counter[Any]:
     return sum(sizes, Counter())
 
 
-def _sample(piece: Piece, shares: dict[Any, float]) -> Piece:
+def _sample(piece: Piece, fractions: dict[Any, float]) -> Piece:
     classes, rows, labels = _counted_labels(piece)
-    chances = np.array([shares.get(label, 0) for label in classes])[labels]
+    chances = np.array([fractions.get(label, 0) for label in classes])[labels]
     return piece.take(rows[np.random.default_rng(piece.number).random(len(rows)) < chances])
 
 
-def _decide(sample: Piece, columns: Any, n_rows: int) -> dict[Any, kinds.ColumnKind]:
-    table, labels = as_table(sample.X, "MixedNB"), encode_labels(sample.y)[1]
+def _decide(sample: Piece, columns: Any, n_rows: int) -> Schema:
+    table, (classes, labels) = as_table(sample.X, "MixedNB"), encode_labels(sample.y)
     weights = read_weights(sample.weights, table.n_rows)
-    return kinds.decide_kinds(table, labels, weights, columns, n_rows)
+    return kinds.decide_kinds(LabelledRows(table, labels, len(classes), weights), columns, n_rows)

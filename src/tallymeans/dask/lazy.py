@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator
 from tallymeans._engine.config import config_context
-from tallymeans._kernels.arguments import Array
+from tallymeans._kernels.arrays import Array
 from tallymeans.dask.pieces import as_matrix, placing_errors, shared
 
 

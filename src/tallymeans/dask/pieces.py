@@ -12,10 +12,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from tallymeans._base.matrices import is_dask
-from tallymeans._base.pairing import has_index
+from tallymeans._data.matrices import is_dask
+from tallymeans._data.pairing import has_index
 from tallymeans._engine.config import config_context
-from tallymeans._kernels.arguments import Array
+from tallymeans._kernels.arrays import Array
 
 _FAN_IN = 8
 _ORDERS_DIFFER = (
@@ -202,3 +202,14 @@ def _concatenated(blocks: Sequence[Any]) -> Any:
     if any(map(sparse.issparse, blocks)):
         return sparse.vstack(blocks, format="csr")
     return np.concatenate(blocks)
+
+
+def same_columns(columns: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The attributes that describe X's columns, on which the pieces must agree."""
+    for other in columns[1:]:
+        if differing := [
+            key for key in other if not np.array_equal(other[key], columns[0].get(key, ()))
+        ]:
+            first, second = columns[0].get(differing[0]), other[differing[0]]
+            raise ValueError(f"The partitions of X differ in their columns: {first} and {second}.")
+    return columns[0]

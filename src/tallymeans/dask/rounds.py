@@ -1,117 +1,126 @@
 """Lloyd's step over Dask pieces: centres go out to the workers, and sums come back."""
 
-import functools
-import operator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._base.matrices import as_rows
-from tallymeans._base.moments import MomentTally
-from tallymeans._base.values import Blaming
-from tallymeans._base.weights import read_weights
-from tallymeans._engine.blocks import LabelledRows
-from tallymeans._engine.rows import DenseRows, SparseRows
-from tallymeans._kernels.arguments import CentreStyle, Floats, Labels
-from tallymeans.cluster.codebook import Codebook, styled
-from tallymeans.cluster.dense import DenseCodebook, cluster_sums
-from tallymeans.cluster.geometry import RULES, as_points, codebook_for
-from tallymeans.cluster.partition import Partition, Points, Step, farthest_rows
+from tallymeans._data.matrices import as_rows
+from tallymeans._data.tallies.base import add_up
+from tallymeans._data.tallies.moments import MomentTally
+from tallymeans._data.values import TOO_LARGE, locate_bad_value
+from tallymeans._data.weights import read_weights
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.rows import SparseRows
+from tallymeans._engine.steps import as_contiguous
+from tallymeans._kernels.arrays import Floats, Labels
+from tallymeans._kernels.shared.dense import CentreStyle, MeanReport
+from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign.assigner import Assigner, Assignment, farthest_rows
+from tallymeans.cluster.assign.codebook import Codebook
+from tallymeans.cluster.assign.dense import DenseCodebook
+from tallymeans.cluster.metric import RULES, Metric, Points
+from tallymeans.cluster.update.sums import DenseSums, Step
 from tallymeans.dask.pieces import Piece, in_a_tree, on_each
 
 
-def points_of(piece: Piece, style: CentreStyle) -> Points:
+def points_of(piece: Piece, metric: Metric) -> Points:
     rows = as_rows(piece.X, "KMeans")
     weights = read_weights(piece.weights, rows.n_rows, may_be_zero=True)
-    with Blaming(rows, RULES):
-        return as_points(rows, weights, "cosine" if style.unit else "euclidean", style.single)
+    with locate_bad_value(rows, RULES):
+        return metric.points(rows, weights)
 
 
 def assigned(points: Points, centres: Floats) -> tuple[Codebook, Labels]:
     codebook, labels = codebook_for(points.rows, centres), np.zeros(points.rows.n_rows, np.int32)
-    with Blaming(points.rows, RULES):
+    with locate_bad_value(points.rows, RULES):
         codebook.assign(points.rows, labels)
     return codebook, labels
 
 
-class DaskPartition(Partition):
+class DaskAssigner(Assigner):
     """It holds no labels: every round works them out afresh, so a lost worker loses nothing."""
 
-    def __init__(self, pieces: list[Any], style: CentreStyle, centres: Floats) -> None:
-        super().__init__(Points(DenseRows(centres[:0]), None, style), DenseCodebook(centres))
+    def __init__(self, pieces: list[Any], metric: Metric, centres: Floats) -> None:
+        super().__init__(metric, DenseCodebook(centres))
         self._pieces = pieces
 
     def _assign(self) -> Floats:
-        tallies = on_each(_tally, self._pieces, self.points.style, self.codebook.centres)
+        tallies = on_each(_tally, self._pieces, self.metric, self.codebook.centres)
         self._sums: MomentTally = in_a_tree(_add_up, tallies).compute()
-        return self.weights
-
-    @property
-    def weights(self) -> Floats:
         return self._sums.class_weights
 
-    def errors(self) -> Floats:
+    def _errors(self) -> Floats:
         """Each cluster's squared error about the codebook's centre."""
         sums = self._sums
-        gaps = sums.gaps_from(self.codebook.centres)
-        return sums.scatter.sum(axis=1) + sums.class_weights * (gaps**2).sum(axis=1)
+        diffs = sums.diffs_from(self.codebook.centres)
+        return sums.scatter.sum(axis=1) + sums.class_weights * (diffs**2).sum(axis=1)
 
-    def _recentre(self) -> Step:
-        old, style = self.codebook.centres, self.points.style
-        means = self._sums.anchor + self._sums.offset
-        # Unit rows can cancel, and leave no direction.
-        new = np.where(
-            means.any(axis=1, keepdims=True) | (not style.unit), styled(means, style), old
+    def assignment(self) -> Assignment:
+        if not (error := float(self._errors().sum())) < np.inf:
+            raise ValueError(TOO_LARGE)
+        return Assignment(
+            np.empty(0, np.int32), np.empty(0), error, int(np.count_nonzero(self.sizes))
         )
-        self.codebook.move_to(new)
-        return Step.of(self._sums.class_weights, ((new - old) ** 2).sum(axis=1), self.errors())
 
-    def _refills(self, count: int) -> Floats:
-        found = on_each(_farthest, self._pieces, self.points.style, self.codebook.centres, count)
+    def _update(self) -> Step:
+        old, means = self.codebook.centres, self._sums.anchor + self._sums.offset
+        new = self.metric.centres(means)
+        # Unit rows can cancel, and leave no direction.
+        new = np.where(np.isnan(new) & (means == 0), old, new)
+        self.codebook.move_to(new)
+        report = MeanReport.blank(len(new))
+        report.weights[:], report.errors[:] = self.sizes, self._errors()
+        report.sq_shifts[:] = ((new - old) ** 2).sum(axis=1)
+        return Step.of(report)
+
+    def _farthest_rows(self, count: int) -> Floats:
+        found = on_each(_farthest, self._pieces, self.metric, self.codebook.centres, count)
         return in_a_tree(_farthest_of_all, found).compute().rows
 
 
 @np.errstate(all="ignore")
-def _tally(piece: Piece, style: CentreStyle, centres: Floats) -> MomentTally:
-    points = points_of(piece, style)
-    labels = assigned(points, centres)[1]
-    labelled = LabelledRows(points.rows, labels, len(centres), points.weights)
+def _tally(piece: Piece, metric: Metric, centres: Floats) -> MomentTally:
+    points, k = points_of(piece, metric), len(centres)
+    labelled = LabelledRows(points.rows, assigned(points, centres)[1], k, points.weights)
     if isinstance(points.rows, SparseRows):
         tally = MomentTally.of(labelled)
         # No cell is missing, so one weight a cluster will do.
         return replace(tally, weight=tally.class_weights[:, None])
-    anchors, offsets, ledger = cluster_sums(labelled)
-    weight = ledger[:, :1]
-    offset, scatter = offsets / np.where(weight > 0, weight, 1), np.zeros_like(offsets)
+    sums = DenseSums(labelled, centres)
+    # About members, the sums follow from the labels alone, so a fit can come to rest exactly.
+    sums.recompute(np.ones(k, bool))
+    weights = sums.exact_means(as_contiguous(centres), CentreStyle())[1].weights
+    offsets = sums.tables.offsets[:, :k].sum(axis=0)
+    offset, scatter = offsets / np.where(weights > 0, weights, 1)[:, None], np.zeros_like(offsets)
     # Only a cluster's whole scatter is ever used.
-    scatter[:, 0] = np.maximum(ledger[:, 1] - np.einsum("ij,ij->i", offset, offsets), 0)
-    return MomentTally(ledger[:, 0], weight, np.nan_to_num(anchors), offset, scatter)
+    scatter[:, 0] = np.maximum(sums.totals("sq_sum") - np.einsum("ij,ij->i", offset, offsets), 0)
+    return MomentTally(weights, weights[:, None], sums.tables.anchors, offset, scatter)
 
 
 @np.errstate(all="ignore")
 def _add_up(tallies: list[MomentTally]) -> MomentTally:
-    return functools.reduce(operator.add, tallies)
+    return add_up(tallies)
 
 
 class _Candidates(NamedTuple):
     rows: Floats
-    squares: Floats
+    sq_distances: Floats
     n_wanted: int
 
 
-def _farthest(piece: Piece, style: CentreStyle, centres: Floats, count: int) -> _Candidates:
-    points = points_of(piece, style)
+def _farthest(piece: Piece, metric: Metric, centres: Floats, count: int) -> _Candidates:
+    points = points_of(piece, metric)
     codebook, labels = assigned(points, centres)
-    squares = codebook.own_distances(points.rows, labels)
-    chosen = farthest_rows(squares, points, count)
-    return _Candidates(points.rows.take(chosen).to_array(), squares[chosen], count)
+    sq_distances = codebook.own_distances(points.rows, labels)
+    chosen = farthest_rows(sq_distances, points.weights, metric.resolution(centres.shape[1]), count)
+    return _Candidates(points.rows.take(chosen).to_array(), sq_distances[chosen], count)
 
 
 def _farthest_of_all(found: list[_Candidates]) -> _Candidates:
-    rows, squares = (
+    rows, sq_distances = (
         np.concatenate([f.rows for f in found]),
-        np.concatenate([f.squares for f in found]),
+        np.concatenate([f.sq_distances for f in found]),
     )
-    chosen = farthest_rows(squares, Points(DenseRows(rows), None, CentreStyle()), found[0].n_wanted)
-    return _Candidates(rows[chosen], squares[chosen], found[0].n_wanted)
+    chosen = farthest_rows(sq_distances, None, 0, found[0].n_wanted)
+    return _Candidates(rows[chosen], sq_distances[chosen], found[0].n_wanted)

@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tallymeans._base.matrices import as_rows
 from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import cell_text
+from tallymeans._data.matrices import as_rows
 from tallymeans.bayes.explanation import Explanation
 from tallymeans.cluster.choosing import KChoice
 from tallymeans.plot.canvas import AS_TYPED, axes

@@ -13,8 +13,8 @@ from tallymeans._base.names import feature_names
 from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import cell_text
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arguments import Array, Floats
-from tallymeans._kernels.reading import cells
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.blocks import cells
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.plot.canvas import AS_TYPED, axes
 

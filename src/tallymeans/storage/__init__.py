@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from tallymeans._base.parameters import check_limit
-from tallymeans.storage import archive
+from tallymeans.storage import archive, old_pickles
 from tallymeans.storage.models import from_record, to_record
 from tallymeans.storage.values import Packer, Unpacker
+
+old_pickles.install()
 
 #: The most bytes that `load` unpacks by default.
 LOAD_LIMIT = 2**32

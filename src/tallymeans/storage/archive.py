@@ -16,9 +16,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from tallymeans._kernels.arguments import Array
-
-FORMAT_VERSION = 2
+from tallymeans._base.estimator import FORMAT_VERSION
+from tallymeans._kernels.arrays import Array
 
 _HEADER = "tallymeans"
 _HEADER_GROWTH = 16  # about how many times its own size JSON takes once it is parsed

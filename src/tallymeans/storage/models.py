@@ -1,10 +1,8 @@
 """Models as records: a type, its parameters, and its fitted state."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import Pipeline
@@ -12,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator
-from tallymeans.bayes.base import NaiveBayes
+from tallymeans._data.fields import Fields
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
 from tallymeans.bayes.clustered import ClusteredNB
@@ -20,12 +18,18 @@ from tallymeans.bayes.complement import ComplementNB
 from tallymeans.bayes.gaussian import GaussianNB
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
-from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
-from tallymeans.storage import bayes, cluster, mixed, transformers
-from tallymeans.storage.fields import Fields
+from tallymeans.storage.transformers import check_scaler, check_tfidf
 from tallymeans.text.counter import WordCounter
+
+_ESTIMATORS = (
+    *(BernoulliNB, CategoricalNB, ClusteredNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB),
+    *(KMeans, MiniBatchKMeans, WordCounter),
+)
+#: scikit-learn's steps, each with what checks its state.
+_STEPS = {StandardScaler: check_scaler, TfidfTransformer: check_tfidf}
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (*_ESTIMATORS, *_STEPS)}
 
 
 def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
@@ -35,7 +39,7 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
             for name, step in model.steps
         ]
         return {"type": "Pipeline", "parameters": _parameters(model) | {"steps": steps}}
-    if type(model) not in _CODECS:
+    if type(model) not in _TYPES.values():
         raise TypeError(
             f"Cannot save a {type(model).__module__}.{type(model).__name__}: only tallymeans' "
             "estimators, TfidfTransformer, StandardScaler and pipelines of them can be stored."
@@ -48,7 +52,9 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
     if is_fitted:
         check_is_fitted(model)
         public = {name: v for name, v in vars(model).items() if name[-1] == "_" != name[0]}
-        record["state"] = public | _CODECS[type(model)].store(model)
+        if "estimator_" in public:
+            public["estimator_"] = to_record(public["estimator_"])
+        record["state"] = public | (model._store_private() if isinstance(model, Estimator) else {})
     return record
 
 
@@ -72,8 +78,7 @@ def from_record(record: Any, is_fitted: bool = True) -> Any:
         if isinstance(names := parameters.get("transform_input"), tuple):
             parameters["transform_input"] = None if names == ("X_val",) else list(names)
         return Pipeline(**parameters)
-    kind = next((kind for kind in _CODECS if kind.__name__ == record["type"]), None)
-    if kind is None:
+    if (kind := _TYPES.get(record["type"])) is None:
         raise ValueError(f"it holds a {record['type']!r}, which this release does not have.")
     if parameters.get("estimator") is not None:
         parameters["estimator"] = from_record(parameters["estimator"], is_fitted=False)
@@ -81,54 +86,18 @@ def from_record(record: Any, is_fitted: bool = True) -> Any:
     if "output" in record:
         model.set_output(transform=record["output"])
     if is_fitted:
-        vars(model).update(_CODECS[kind].restore(model, Fields(record["state"], kind.__name__)))
-        _check_parameters(model)
+        _restore(model, dict(record["state"]))
     return model
 
 
-def _check_parameters(model: Any) -> None:
-    if isinstance(model, NaiveBayes):
-        model._check_model(len(model.classes_), model.n_features_in_)
-    elif isinstance(model, BaseKMeans):
-        model._check_parameters()
-    elif isinstance(model, WordCounter):
-        model._tokenizer()
-
-
-def _restore_clustered(model: ClusteredNB, fields: Fields) -> dict[str, Any]:
-    k, d, inner = (
-        bayes.take_classes(fields),
-        fields.columns(),
-        from_record(fields.raw("estimator_")),
-    )
-    if type(inner) is MixedNB or not isinstance(inner, NaiveBayes) or inner.n_features_in_ != d:
-        fields.refuse("estimator_", f"a Naive Bayes model of {d} columns")
-    parts = fields.positions("part_classes_", len(inner.classes_), k, "l")
-    if len(np.unique(parts)) != k or (np.diff(parts) < 0).any():
-        fields.refuse("part_classes_", "in order, with every class")
-    return fields.taken | {"estimator_": inner}
-
-
-class _Codec(NamedTuple):
-    """`store` gives what the public attributes lack; `restore` gives all the attributes."""
-
-    restore: Callable[[Any, Fields], dict[str, Any]]
-    store: Callable[[Any], dict[str, Any]] = lambda model: {}
-
-
-_CODECS: dict[type, _Codec] = {
-    BernoulliNB: _Codec(bayes.restore_bernoulli, bayes.store_bernoulli),
-    CategoricalNB: _Codec(bayes.restore_categorical, bayes.store_categorical),
-    ClusteredNB: _Codec(_restore_clustered, lambda m: {"estimator_": to_record(m.estimator_)}),
-    ComplementNB: _Codec(bayes.restore_counting),
-    GaussianNB: _Codec(bayes.restore_gaussian, bayes.store_gaussian),
-    KMeans: _Codec(cluster.restore_centres),
-    MiniBatchKMeans: _Codec(cluster.restore_stream, cluster.store_stream),
-    MixedNB: _Codec(mixed.restore_mixed, mixed.store_mixed),
-    MultinomialNB: _Codec(bayes.restore_counting),
-    StandardScaler: _Codec(transformers.restore_scaler),
-    TfidfTransformer: _Codec(transformers.restore_tfidf),
-    WordCounter: _Codec(
-        transformers.restore_words, lambda m: {"vocabulary_": m._vocabulary().terms}
-    ),
-}
+def _restore(model: Any, state: dict[str, Any]) -> None:
+    if "estimator_" in state:
+        state["estimator_"] = from_record(state["estimator_"])
+    public = Fields(state, type(model).__name__)
+    if not isinstance(model, Estimator):
+        _STEPS[type(model)](model, public)
+        return model.__dict__.update(public.taken)
+    model._check_public(public)
+    model.__dict__.update(public.taken)
+    model.__dict__.update(model._restore_private(Fields(state, type(model).__name__)))
+    model._check_loaded()

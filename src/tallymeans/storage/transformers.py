@@ -1,25 +1,19 @@
-"""The stored state of a pipeline's earlier steps."""
+"""Checking the stored state of the steps that a pipeline may take from scikit-learn."""
 
 from typing import Any
 
 import numpy as np
 
-from tallymeans.storage.fields import COUNTS, Fields
-from tallymeans.text.counter import WordCounter
+from tallymeans._data.fields import COUNTS, Fields
 
 
-def restore_words(model: WordCounter, fields: Fields) -> dict[str, Any]:
-    return model._term_attributes(fields.vocabulary("vocabulary_"))
-
-
-def restore_tfidf(model: Any, fields: Fields) -> dict[str, Any]:
+def check_tfidf(model: Any, fields: Fields) -> None:
     d = fields.columns()
     if model.use_idf:
         fields.table("idf_", (d,), "weights", "df")
-    return fields.taken
 
 
-def restore_scaler(model: Any, fields: Fields) -> dict[str, Any]:
+def check_scaler(model: Any, fields: Fields) -> None:
     d = fields.columns()
     uses = {"mean_": model.with_mean, "var_": model.with_std, "scale_": model.with_std}
     for name, is_used in uses.items():
@@ -31,4 +25,3 @@ def restore_scaler(model: Any, fields: Fields) -> dict[str, Any]:
         fields.table("n_samples_seen_", (d,), COUNTS, "dfl")
     else:
         fields.number("n_samples_seen_", COUNTS)
-    return fields.taken

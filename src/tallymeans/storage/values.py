@@ -8,10 +8,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from tallymeans._engine.rows import cut
-from tallymeans._kernels.arguments import Array
-from tallymeans.bayes.mixed.bins import Interval, parse_bins
-from tallymeans.bayes.mixed.kinds import KINDS, ColumnKind
+from tallymeans._data.table.bins import Interval
+from tallymeans._data.table.schema import ColumnKind
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array
+from tallymeans.bayes.mixed.registry import KINDS
 from tallymeans.storage import scalars
 from tallymeans.storage.archive import PLAIN_KINDS
 
@@ -40,7 +41,7 @@ class Packer:
         ):
             return self._pack_array(np.asarray(value), where)
         if isinstance(value, ColumnKind):
-            return {"column": [value.kind, value.why, list(map(str, value.bins)), value.is_dates]}
+            return value.plain()
         if isinstance(value, Interval):
             return str(value)
         if isinstance(value, Mapping):
@@ -76,6 +77,9 @@ class Packer:
 
     def _pack_list(self, values: Any, where: str) -> Any:
         kinds = set(map(type, values))
+        if kinds == {np.ndarray} and _stand_side_by_side(values):
+            widths = np.array([table.shape[1] for table in values], np.int64)
+            return {"tables": [self._keep(np.concatenate(values, axis=1)), self._keep(widths)]}
         if len(values) > _SHORT_LIST and len(kinds) == 1:
             if kinds == {str}:
                 return self._pack_strings(values)
@@ -120,12 +124,17 @@ class Unpacker:
                 return np.fromiter(self.unpack(body[1]), object).reshape(body[0])
             case "strings":
                 return self._strings(*map(self._take, body))
+            case "tables":
+                joined, widths = map(self._take, body)
+                if widths.min() < 1 or widths.sum(dtype=float) != joined.shape[1]:
+                    raise ValueError("the widths of its tables do not add up.")
+                return np.split(joined, np.cumsum(widths[:-1]), axis=1)
             case "dict":
                 return dict(zip(*self.unpack(body), strict=True))
             case "tuple" | "set" | "frozenset":
                 return _COLLECTIONS[tag](self.unpack(body))
             case "column":
-                return _column(*body)
+                return _column(packed)
             case "random":
                 return _random_state(self._take(body[0]), *body[1:])
             case _:
@@ -149,12 +158,18 @@ class Unpacker:
         ]
 
 
-def _column(kind: str, why: str, intervals: list[str], is_dates: bool) -> ColumnKind:
-    if kind not in KINDS or (kind == "binned") != bool(intervals):
-        raise ValueError(f"it has a column of the kind {kind!r} with {len(intervals)} bins.")
-    return ColumnKind(
-        kind, str(why), parse_bins(intervals, kind) if intervals else (), bool(is_dates)
-    )
+def _stand_side_by_side(arrays: list[Array]) -> bool:
+    forms = {(array.dtype, array.shape[:1], array.ndim, array.size > 0) for array in arrays}
+    return forms == {(np.dtype(np.float64), arrays[0].shape[:1], 2, True)}
+
+
+def _column(plain: dict[str, Any]) -> ColumnKind:
+    column = ColumnKind.from_plain(plain)
+    if column.kind not in (*KINDS, "drop") or (column.kind == "binned") != bool(column.bins):
+        raise ValueError(
+            f"it has a column of the kind {column.kind!r} with {len(column.bins)} bins."
+        )
+    return column
 
 
 def _random_state(words: Array, position: int, has_gauss: int, gauss: float) -> Any:

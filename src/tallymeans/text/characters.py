@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tallymeans._kernels.arguments import Array, Character
+from tallymeans._kernels.arrays import Array
+from tallymeans._kernels.shared.text import Character
 
 _LONG_RUN_OF_MARKS = re.compile(r"[^\w\x00-\u02ff]{30}")
 

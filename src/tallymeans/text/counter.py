@@ -14,12 +14,14 @@ from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator, all_or_nothing
-from tallymeans._base.notices import warn
-from tallymeans._base.parameters import check_flag, check_whole, refuse
+from tallymeans._base.parameters import check_flag, check_whole
 from tallymeans._base.progress import Task
-from tallymeans._kernels.arguments import Array, Positions
+from tallymeans._data.errors import refuse, warn
+from tallymeans._data.fields import Fields
+from tallymeans._kernels.arrays import Array, Positions
+from tallymeans.text.census import Census
 from tallymeans.text.characters import composed
-from tallymeans.text.counting import Census, Tokenizer
+from tallymeans.text.counting import Tokenizer
 from tallymeans.text.vocabulary import Vocabulary
 
 _NOT_METADATA = {"raw_documents": metadata_routing.UNUSED}
@@ -58,6 +60,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
     """
 
     _optional_attributes = ("vocabulary_",)
+    _private_attributes = ("_learned",)
     # The texts are the data, and not metadata to be routed.
     __metadata_request__fit = __metadata_request__partial_fit = _NOT_METADATA
     __metadata_request__transform = _NOT_METADATA
@@ -127,16 +130,14 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         if self.vocabulary is not None:
             return self.fit(raw_documents)
         self._check_pruning()
-        keeps_all = self.min_df == 0 or (isinstance(self.min_df, Integral) and self.min_df == 1)
-        keeps_all &= self.max_df == 1 and not isinstance(self.max_df, Integral)
-        if not keeps_all or self.max_features is not None:
+        if self._prunes():
             raise ValueError(
                 "partial_fit cannot apply min_df, max_df or max_features, which need all the "
                 "texts at once. Leave them at their defaults, or use fit."
             )
         known = self._vocabulary() if self.__sklearn_is_fitted__() else Vocabulary([])
         census = Census(raw_documents, self._tokenizer(), keep_rows=False)
-        met = census.vocabulary(census.all_in_order())
+        met = census.vocabulary(census.in_order())
         self._publish(self._term_attributes(known.followed_by(met)))
         return self
 
@@ -157,29 +158,36 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
             vocabulary = self._given_vocabulary()
             counts = tokenizer.matrix(texts, vocabulary)
         else:
-            census = Census(texts, tokenizer, keep_rows)
+            census = Census(texts, tokenizer, keep_rows=keep_rows, keep_totals=self._prunes())
             chosen = self._choose_terms(census)
             vocabulary, counts = census.vocabulary(chosen), census.matrix(chosen)
         self._publish(self._term_attributes(vocabulary))
         task.end(dict)
         return counts
 
+    def _prunes(self) -> bool:
+        keeps_rare = self.min_df == 0 or (isinstance(self.min_df, Integral) and self.min_df == 1)
+        keeps_common = self.max_df == 1 and not isinstance(self.max_df, Integral)
+        return not (keeps_rare and keeps_common) or self.max_features is not None
+
     def _choose_terms(self, census: Census) -> Positions:
-        if len(census.lexicon) == 0:
+        if len(census) == 0:
             raise ValueError("Empty vocabulary: the texts have no words, or only stop words.")
+        if not self._prunes():
+            return census.in_order()
         least, most = (
             limit if isinstance(limit, Integral) else limit * census.n_texts
             for limit in (self.min_df, self.max_df)
         )
         if most < least:
             raise ValueError(f"max_df allows {most:g} texts, fewer than min_df's {least:g}.")
-        chosen = np.flatnonzero((census.spread >= least) & (census.spread <= most))
+        n_texts = census.document_frequency
+        chosen = census.in_order((n_texts >= least) & (n_texts <= most))
         if len(chosen) == 0:
             raise ValueError("After pruning, no terms remain. Lower min_df, or raise max_df.")
-        chosen = census.lexicon.in_order(chosen)
         if self.max_features is None:
             return chosen
-        frequency = (census.spread if self.binary else census.frequency)[chosen]
+        frequency = (census.document_frequency if self.binary else census.frequency)[chosen]
         return chosen[np.sort(np.argsort(-frequency, kind="stable")[: self.max_features])]
 
     def _term_attributes(self, vocabulary: Vocabulary) -> dict[str, Any]:
@@ -229,6 +237,24 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         if self.binary:
             counts.data[:] = 1
         return counts
+
+    def _check_public(self, fields: Fields) -> None:
+        fields.taken["fixed_vocabulary_"] = self.vocabulary is not None
+
+    def _check_loaded(self) -> None:
+        self._tokenizer()
+
+    def _store_private(self) -> dict[str, Any]:
+        return {"vocabulary_": self._vocabulary().terms}
+
+    def _restore_private(self, fields: Fields) -> dict[str, Any]:
+        terms = fields.value(
+            "vocabulary_", "a list of strings", lambda v: isinstance(v, list) and _is_strings(v)
+        )
+        vocabulary = Vocabulary(terms)
+        if fields.is_checked and vocabulary.has_repeats():
+            fields.refuse("vocabulary_", "a list of distinct values")
+        return {"_learned": vocabulary}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

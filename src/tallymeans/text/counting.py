@@ -9,10 +9,10 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
-from tallymeans._base.cells import is_missing
+from tallymeans._data.table.cells import is_missing
 from tallymeans._engine.config import is_compiled, kernels, thread_count
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arguments import Array, Labels, Positions, TermCounts, TextRules
+from tallymeans._kernels.shared.text import TermCounts, TextRules
 from tallymeans.text.characters import character_kinds, composed
 from tallymeans.text.vocabulary import Vocabulary
 
@@ -28,13 +28,20 @@ class Tokenizer(NamedTuple):
     ngram_range: tuple[int, int] = (1, 1)
     stop_words: Iterable[str] = ()
 
-    def map_blocks(self, texts: Any, use: Callable[[Any, TermCounts], Result]) -> Iterator[Result]:
-        """Show `use` each block's own lexicon, and its counts of those terms."""
+    def map_blocks(
+        self, texts: Any, use: Callable[[Any, TermCounts], Result]
+    ) -> Iterator[list[Result]]:
+        """Show `use` each block's own lexicon, and its counts of those terms. Yields in batches."""
         rules = TextRules(character_kinds(), self.lowercase, self.symbols, *self.ngram_range)
-        stop_words = kernels.words.Lexicon(map(composed, self.stop_words))
-        blocks = self._blocks(_iterate(texts))
-        while batch := list(itertools.islice(blocks, 4 * thread_count())):
-            yield from run_all(
+        stop_words, n_threads = (
+            kernels.words.Lexicon(map(composed, self.stop_words)),
+            thread_count(),
+        )
+        # Each block looks up its words anew, so blocks are smaller only where threads are many.
+        most = _BLOCK_CHARACTERS // self.ngram_range[1] // (1 if n_threads <= 4 else 2)
+        blocks = self._blocks(_iterate(texts), most if is_compiled() else most // 32)
+        while batch := list(itertools.islice(blocks, 4 * n_threads)):
+            yield run_all(
                 lambda block: use(*kernels.words.count_terms(block, rules, stop_words)), batch
             )
 
@@ -42,12 +49,11 @@ class Tokenizer(NamedTuple):
         lexicon = vocabulary.lexicon()
 
         def place(terms: Any, rows: TermCounts) -> TermCounts:
-            return kernels.words.renumber(rows, lexicon.numbers_of(terms, add=False))
+            return kernels.words.renumber(rows, lexicon.numbers_of(terms))
 
-        return _stacked(list(self.map_blocks(texts, place)), len(vocabulary))
+        return stacked([*itertools.chain(*self.map_blocks(texts, place))], len(vocabulary))
 
-    def _blocks(self, texts: Iterator[Any]) -> Iterator[list[str]]:
-        most = _BLOCK_CHARACTERS // self.ngram_range[1] // (1 if is_compiled() else 32)
+    def _blocks(self, texts: Iterator[Any], most: int) -> Iterator[list[str]]:
         block, size = [], 0
         for row, text in enumerate(texts):
             if not isinstance(text, str):
@@ -63,47 +69,7 @@ class Tokenizer(NamedTuple):
             yield block
 
 
-class Census:
-    """Every term of some texts, numbered as they came, with the counts behind them."""
-
-    def __init__(self, texts: Any, tokenizer: Tokenizer, keep_rows: bool) -> None:
-        self.lexicon, self.n_texts = kernels.words.Lexicon(()), 0
-        self._blocks: list[tuple[Labels, TermCounts]] = []
-        self._totals = np.zeros((2, 0))
-
-        def tally(terms: Any, rows: TermCounts) -> tuple[Any, TermCounts, list[Array]]:
-            return terms, rows, [np.bincount(rows.terms), np.bincount(rows.terms, rows.counts)]
-
-        for terms, rows, totals in tokenizer.map_blocks(texts, tally):
-            numbers = self.lexicon.numbers_of(terms, add=True)
-            if len(self.lexicon) > self._totals.shape[1]:
-                known, self._totals = self._totals, np.zeros((2, 2 * len(self.lexicon)))
-                self._totals[:, : known.shape[1]] = known
-            for running, added in zip(self._totals, totals, strict=True):
-                running[numbers] += added
-            self.n_texts += len(rows.starts) - 1
-            if keep_rows:
-                self._blocks.append((numbers, rows))
-        #: For each term: the texts that have it, and its count in them all.
-        self.spread, self.frequency = self._totals[:, : len(self.lexicon)]
-
-    def all_in_order(self) -> Positions:
-        return self.lexicon.in_order(np.arange(len(self.lexicon)))
-
-    def vocabulary(self, chosen: Positions) -> Vocabulary:
-        return Vocabulary.of(self.lexicon.select(chosen))
-
-    def matrix(self, chosen: Positions) -> Any:
-        """The texts' counts, with a column for each chosen term."""
-        columns = np.full(len(self.lexicon), -1, np.int32)
-        columns[chosen] = np.arange(len(chosen))
-        blocks = run_all(
-            lambda block: kernels.words.renumber(block[1], columns[block[0]]), self._blocks
-        )
-        return _stacked(blocks, len(chosen))
-
-
-def _stacked(blocks: list[TermCounts], n_columns: int) -> Any:
+def stacked(blocks: list[TermCounts], n_columns: int) -> Any:
     firsts = [0, *itertools.accumulate(len(block.terms) for block in blocks)]
     index_type = np.int32 if firsts[-1] < 2**31 else np.int64
     ends = (block.starts[1:] + first for block, first in zip(blocks, firsts, strict=False))

@@ -32,17 +32,13 @@ class Vocabulary:
 
     def __init__(self, terms: list[str] | None) -> None:
         self._terms = terms
-        self._lexicons: dict[str, Any] = {}
+        self._lexicons: dict[Any, Any] = {}
 
     @staticmethod
     def of(lexicon: Any) -> "Vocabulary":
         vocabulary = Vocabulary(None)
-        vocabulary._lexicons[kernels.words.BACKEND] = lexicon
+        vocabulary._lexicons[kernels.words] = lexicon
         return vocabulary
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        edited = self.edited_columns
-        return Vocabulary, (self.terms,), None if edited is None else {"_columns": edited}
 
     def __len__(self) -> int:
         return len(self._first_lexicon() if self._terms is None else self._terms)
@@ -73,7 +69,7 @@ class Vocabulary:
 
     def lexicon(self) -> Any:
         """The terms' lexicon on this backend."""
-        if (backend := kernels.words.BACKEND) not in self._lexicons:
+        if (backend := kernels.words) not in self._lexicons:
             self._lexicons[backend] = kernels.words.Lexicon(self.terms)
         return self._lexicons[backend]
 
@@ -82,6 +78,7 @@ class Vocabulary:
 
     def followed_by(self, other: "Vocabulary") -> "Vocabulary":
         """These terms, and then those of the other that are new."""
-        lexicon = self.lexicon().select(np.arange(len(self)))
-        lexicon.numbers_of(other.lexicon(), add=True)
+        lexicon = kernels.words.Lexicon(())
+        for part in (self, other):
+            lexicon.add(part.lexicon(), np.arange(len(part)))
         return Vocabulary.of(lexicon)

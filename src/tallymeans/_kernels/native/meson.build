@@ -1,10 +1,16 @@
 add_languages('c', 'cython', native: false)
 
-kernels = [
-  'assign', 'count', 'count_codes', 'csr', 'decide', 'distance', 'distinct', 'draw', 'gather',
-  'means', 'moments', 'score', 'score_cells', 'screen', 'seed', 'sparse_distance', 'sparse_means',
-  'waiting', 'words',
+# Each of these is compiled for every instruction set.
+vector_kernels = [
+  'bayes/count', 'bayes/count_codes', 'bayes/decide', 'bayes/moments', 'bayes/score',
+  'bayes/score_cells', 'bayes/screen',
+  'kmeans/dense/assign', 'kmeans/dense/distance', 'kmeans/dense/means',
+  'kmeans/seeding/draw', 'kmeans/seeding/seed',
+  'kmeans/sparse/sparse_distance', 'kmeans/sparse/sparse_means',
+  'read/csr',
 ]
+# These gain nothing from wider vectors, and are compiled once.
+scalar_kernels = ['read/gather', 'runtime/distinct', 'runtime/waiting', 'text/words']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -19,6 +25,8 @@ endif
 
 directives = [
   '-X', 'language_level=3,wraparound=False,cdivision=True,auto_pickle=False',
+  # Plain builtin functions, which still tell their signatures, take less time to compile.
+  '-X', 'binding=False,embedsignature=True,embedsignature.format=clinic',
   '-X', 'boundscheck=' + get_option('bounds_checks').to_string('True', 'False'),
 ]
 c_args = [
@@ -39,6 +47,7 @@ numpy_include = run_command(
   py, '-c', 'import numpy; print(numpy.get_include())', check: true,
 ).stdout().strip()
 c_args += ['-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION', '-isystem', numpy_include]
+c_args += '-I' + meson.current_source_dir()
 # GCC cannot see that a struct is filled whenever its opener succeeds.
 c_args += meson.get_compiler('c').get_supported_arguments('-Wno-maybe-uninitialized')
 if meson.get_compiler('c').get_id() == 'gcc'
@@ -47,30 +56,45 @@ if meson.get_compiler('c').get_id() == 'gcc'
 endif
 
 package = 'tallymeans/_kernels/native'
-py.install_sources('__init__.py', 'cpu.pyi', subdir: package)
-py.extension_module('cpu', 'cpu.pyx', cython_args: directives, subdir: package, install: true)
+py.install_sources('__init__.py', subdir: package)
+py.extension_module(
+  'cpu', 'runtime/cpu.pyx', cython_args: directives, subdir: package, install: true,
+)
 
-foreach name, flags : instruction_sets
-  foreach kernel : kernels
-    module = kernel + '_' + name
+# Cython runs once for each file. Only the C that it writes is compiled again.
+cython = find_program(meson.get_compiler('cython').cmd_array()[0])
+c_sources = {}
+foreach path : vector_kernels + scalar_kernels + ['read/conversion']
+  name = path.split('/')[-1]
+  c_sources += {path: custom_target(
+    input: path + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: [
+      cython, directives, '--depfile', '--module-name', (package / name).replace('/', '.'),
+      '-I', meson.current_source_dir(), '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )}
+endforeach
+
+foreach instructions, flags : instruction_sets
+  conversion = static_library(
+    'conversion_' + instructions,
+    c_sources['read/conversion'],
+    c_args: c_args + flags,
+    dependencies: py.dependency(),
+    gnu_symbol_visibility: 'hidden',
+  )
+  foreach path : vector_kernels + (instructions == 'baseline' ? scalar_kernels : [])
+    name = path.split('/')[-1]
+    module = name + '_' + (path in scalar_kernels ? 'any' : instructions)
     py.extension_module(
       module,
-      kernel + '.pyx',
-      c_args: c_args + flags,
-      cython_args: directives + [
-        '--module-name', (package / module).replace('/', '.'),
-        '-I', meson.current_source_dir(),
-      ],
+      c_sources[path],
+      c_args: c_args + flags + ['-DPyInit_@0@=PyInit_@1@'.format(name, module)],
+      link_with: conversion,
       subdir: package,
       install: true,
-    )
-    # A kernel has its twin's signatures, so the twin is its stub.
-    configure_file(
-      input: 'kernel.pyi.in',
-      output: module + '.pyi',
-      configuration: {'kernel': kernel},
-      install_dir: py.get_install_dir() / package,
-      install_tag: 'python-runtime',
     )
   endforeach
 endforeach

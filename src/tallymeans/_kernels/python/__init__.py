@@ -1,49 +1,22 @@
 """Plain NumPy twins of the compiled kernels: the reference in tests, and the fallback.
 
-A kernel that reads the user's values returns whether they were all valid. The caller finds the
-cell to blame, so that the loops need not.
+A twin says what its kernel computes, in the most obvious way. The `.pyx` of the same name and
+folder gives each array's shape and role. A kernel that reads the user's values returns whether they
+were all valid; the caller finds the bad cell, so that the loops need not.
 """
 
-from tallymeans._kernels.python import (
-    assign,
+from tallymeans._kernels.python.bayes import (
     count,
     count_codes,
-    csr,
     decide,
-    distance,
-    distinct,
-    draw,
-    gather,
-    means,
     moments,
     score,
     score_cells,
     screen,
-    seed,
-    sparse_distance,
-    sparse_means,
-    waiting,
-    words,
 )
-
-__all__ = [
-    "assign",
-    "count",
-    "count_codes",
-    "csr",
-    "decide",
-    "distance",
-    "distinct",
-    "draw",
-    "gather",
-    "means",
-    "moments",
-    "score",
-    "score_cells",
-    "screen",
-    "seed",
-    "sparse_distance",
-    "sparse_means",
-    "waiting",
-    "words",
-]
+from tallymeans._kernels.python.kmeans.dense import assign, distance, means
+from tallymeans._kernels.python.kmeans.seeding import draw, seed
+from tallymeans._kernels.python.kmeans.sparse import sparse_distance, sparse_means
+from tallymeans._kernels.python.read import csr, gather
+from tallymeans._kernels.python.runtime import distinct, waiting
+from tallymeans._kernels.python.text import words

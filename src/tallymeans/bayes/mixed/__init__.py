@@ -1,1 +1,8 @@
-"""Naive Bayes on tables whose columns are of different kinds."""
+"""`MixedNB`: a family for each kind of column, and their product.
+
+kinds, evidence   decide each column's kind from the first batch
+registry          says which family and which encoder a kind has
+tally             tallies a table: one part for the columns that share both
+product           the family and the likelihood of the whole table
+probabilities     discrete columns as plain tables, and back
+"""

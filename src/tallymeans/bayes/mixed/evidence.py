@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, xlogy
 
-from tallymeans._kernels.arguments import Array, Floats
+from tallymeans._kernels.arrays import Array, Floats
 
 _FOLDS = 5
 _MOST_GROUPS = 4096
@@ -89,9 +89,9 @@ class Histogram(NamedTuple):
 
 
 def _moments(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    shares = weights / np.maximum(weights.sum(axis=0), 1e-300)
-    mean = (shares * x).sum(axis=0)
-    return mean, (shares * (x - mean) ** 2).sum(axis=0)
+    fractions = weights / np.maximum(weights.sum(axis=0), 1e-300)
+    mean = (fractions * x).sum(axis=0)
+    return mean, (fractions * (x - mean) ** 2).sum(axis=0)
 
 
 def _information(weights: Floats) -> Floats:
@@ -126,6 +126,6 @@ def _mdl_starts(weights: Floats) -> Array:
 
 
 def _short_middle(low: float, high: float, most_decimals: int) -> float:
-    middle, gap = low / 2 + high / 2, high / 2 - low / 2
-    rounded = round(middle, min(most_decimals, 2 - math.floor(math.log10(gap or 5e-324))))
+    middle, diff = low / 2 + high / 2, high / 2 - low / 2
+    rounded = round(middle, min(most_decimals, 2 - math.floor(math.log10(diff or 5e-324))))
     return rounded if low <= rounded < high else low

@@ -1,41 +1,27 @@
-"""Deciding each column's kind, from the user's wishes and the first batch."""
+"""Deciding each column's kind, from the user's overrides and the first batch."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tallymeans._base.columns import Column
-from tallymeans._base.notices import warn
-from tallymeans._base.parameters import refuse
-from tallymeans._base.tables import Table
-from tallymeans._kernels.arguments import Array, Floats, Labels
-from tallymeans.bayes.mixed.bins import Interval, bins_between, parse_bins
+from tallymeans._data.errors import refuse, warn
+from tallymeans._data.table.bins import bins_between, parse_bins
+from tallymeans._data.table.columns import Column
+from tallymeans._data.table.reading import Table
+from tallymeans._data.table.schema import ColumnKind, Schema, is_near_unique, is_row_counter
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.steps import cut
+from tallymeans._engine.threads import run_all
+from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 from tallymeans.bayes.mixed.evidence import Histogram
-
-KINDS = ("gaussian", "binned", "categorical", "bernoulli", "multinomial", "text", "drop")
+from tallymeans.bayes.mixed.registry import KINDS
 
 #: Kinds and bins are learned from about this many rows.
 SAMPLE_ROWS = 50_000
-_LEAST_ROWS = 20  # with fewer, distinct values are no sign of an id
-_NEAR_UNIQUE = 0.8  # the share of the rows whose value no other row has
-_COUNTER_GAPS = 20  # a row counter's range, over its rows: it may have been sampled
+_ROWS_AT_A_TIME = 2**16
 _CHOSEN = "chosen in `columns`"
-
-
-class ColumnKind(NamedTuple):
-    """How a column is modelled, and why. Dates are read as seconds from 1970."""
-
-    kind: str
-    why: str
-    bins: tuple[Interval, ...] = ()
-    is_dates: bool = False
-
-    def __repr__(self) -> str:
-        return f"<{self.describe()}: {self.why}>"
-
-    def describe(self) -> str:
-        return " ".join([self.kind + " dates" * self.is_dates, *map(str, self.bins)])
 
 
 class Sample(NamedTuple):
@@ -44,42 +30,66 @@ class Sample(NamedTuple):
     weights: Floats
 
 
-def read_wishes(columns: Any) -> dict[Hashable, str | ColumnKind]:
+def read_overrides(columns: Any) -> dict[Hashable, str | ColumnKind]:
     if columns is not None and not isinstance(columns, Mapping):
         refuse("columns", columns, "a dict from column to kind, or None")
-    wishes: dict[Hashable, str | ColumnKind] = {}
-    for name, wish in (columns or {}).items():
-        if isinstance(wish, ColumnKind) or (isinstance(wish, str) and wish in KINDS):
-            wishes[name] = wish
-        elif isinstance(wish, Iterable) and not isinstance(wish, str):
-            bins = parse_bins(wish, name)
-            wishes[name] = ColumnKind("binned", _CHOSEN, bins, bins[0].is_dates)
+    overrides: dict[Hashable, str | ColumnKind] = {}
+    names = (*KINDS, "drop")
+    for name, override in (columns or {}).items():
+        if isinstance(override, ColumnKind) or (isinstance(override, str) and override in names):
+            overrides[name] = override
+        elif isinstance(override, Iterable) and not isinstance(override, str):
+            bins = parse_bins(override, name)
+            overrides[name] = ColumnKind("binned", _CHOSEN, bins, bins[0].is_dates)
         else:
-            refuse(f"columns[{name!r}]", wish, f"one of {KINDS} or a list of intervals")
-    return wishes
+            refuse(f"columns[{name!r}]", override, f"one of {names} or a list of intervals")
+    return overrides
 
 
-def decide_kinds(
-    table: Table, labels: Labels, weights: Floats | None, columns: Any, n_rows: int = 0
-) -> dict[Hashable, ColumnKind]:
+def decide_kinds(labelled: LabelledRows[Table], columns: Any, n_rows: int = 0) -> Schema:
     """If the table is itself a sample, `n_rows` is how many rows it was drawn from."""
-    wishes = read_wishes(columns)
-    if unknown := [name for name in wishes if name not in table.columns]:
+    table, labels, weights = labelled.rows, labelled.labels, labelled.weights
+    overrides = read_overrides(columns)
+    if unknown := [name for name in overrides if name not in table.columns]:
         raise ValueError(
             f"`columns` names {unknown}, which X lacks. It has {list(table.columns)[:30]}."
         )
-    weights = np.ones(len(labels)) if weights is None else weights
-    counted = np.flatnonzero(weights)
-    if len(counted) == 0 and not all(isinstance(wishes.get(n), ColumnKind) for n in table.columns):
-        raise ValueError("The first batch fixes the columns' kinds, so it needs some weight.")
-    everything = Sample(counted, labels[counted], weights[counted])
-    shares = sample_shares(np.bincount(everything.labels))[everything.labels]
-    drawn = counted[np.random.default_rng(0).random(len(counted)) < shares]
-    sample = Sample(drawn, labels[drawn], weights[drawn])
-    return {
-        name: _decide(column, wishes.get(name), sample, everything, max(n_rows, len(counted)))
-        for name, column in table.columns.items()
-    }
+    counted = None if weights is None else np.flatnonzero(weights)
+    counted_labels = labels if counted is None else labels[counted]
+    if len(counted_labels) == 0:
+        if not all(isinstance(overrides.get(name), ColumnKind) for name in table.columns):
+            raise ValueError("The first batch fixes the columns' kinds, so it needs some weight.")
+        return {name: cast(ColumnKind, overrides[name]) for name in table.columns}
+
+    def sample_of(positions: Array) -> Sample:
+        rows = positions if counted is None else counted[positions]
+        return Sample(rows, labels[rows], np.ones(len(rows)) if weights is None else weights[rows])
+
+    sample = sample_of(_draw(counted_labels, labelled.n_labels))
+    everything = functools.cache(lambda: sample_of(np.arange(len(counted_labels))))
+    n_rows = max(n_rows, len(counted_labels))
+
+    def decide(name: Hashable) -> ColumnKind:
+        return _decide(table.columns[name], overrides.get(name), sample, everything, n_rows)
+
+    names = list(table.columns)
+    # Among few rows the work is all Python, which threads would only slow.
+    kinds = run_all(decide, names) if len(sample.rows) >= 5000 else map(decide, names)
+    return dict(zip(names, kinds, strict=True))
+
+
+def _draw(labels: Labels, n_labels: int) -> Positions:
+    """The positions of the sample. They depend on the labels alone."""
+    spans = cut(range(len(labels)), _ROWS_AT_A_TIME)
+    sizes = run_all(lambda span: np.bincount(labels[span], minlength=n_labels), spans)
+    fractions = sample_shares(np.sum(sizes, axis=0))
+
+    def draw(span: slice) -> Positions:
+        random = np.random.Generator(np.random.PCG64(0).advance(span.start))
+        draws = random.random(span.stop - span.start)
+        return span.start + np.flatnonzero(draws < fractions[labels[span]])
+
+    return np.concatenate(run_all(draw, spans))
 
 
 def sample_shares(class_sizes: Array) -> Floats:
@@ -88,7 +98,7 @@ def sample_shares(class_sizes: Array) -> Floats:
     return np.maximum(SAMPLE_ROWS / max(1, class_sizes.sum()), least / np.maximum(class_sizes, 1))
 
 
-def warn_of_dropped(kinds: dict[Hashable, ColumnKind], columns: Any) -> None:
+def warn_of_dropped(kinds: Schema, columns: Any) -> None:
     dropped = [
         f"{name!r} ({kind.why})"
         for name, kind in kinds.items()
@@ -102,30 +112,34 @@ def warn_of_dropped(kinds: dict[Hashable, ColumnKind], columns: Any) -> None:
 
 
 def _decide(
-    whole: Column, wish: str | ColumnKind | None, sample: Sample, everything: Sample, n_rows: int
+    whole: Column,
+    override: str | ColumnKind | None,
+    sample: Sample,
+    everything: Callable[[], Sample],
+    n_rows: int,
 ) -> ColumnKind:
-    if isinstance(wish, ColumnKind):
-        return wish
-    if wish not in (None, "gaussian", "binned"):
-        return ColumnKind(wish, _CHOSEN)
+    if isinstance(override, ColumnKind):
+        return override
+    if override not in (None, "gaussian", "binned"):
+        return ColumnKind(override, _CHOSEN)
     column = whole.take(sample.rows)
     if (content := column.content()) == "nothing":
-        sample, column = everything, whole.take(everything.rows)
+        sample, column = everything(), whole.take(everything().rows)
         content = column.content()
-    if wish is not None:
+    if override is not None:
         is_dates = content == "dates"
-        if wish == "gaussian":
-            return ColumnKind(wish, _CHOSEN, (), is_dates)
+        if override == "gaussian":
+            return ColumnKind(override, _CHOSEN, (), is_dates)
         cuts = [] if content == "nothing" else _cuts(_histogram(column, sample, is_dates), is_dates)
-        return ColumnKind(wish, _CHOSEN, bins_between(cuts, is_dates), is_dates)
+        return ColumnKind(override, _CHOSEN, bins_between(cuts, is_dates), is_dates)
     if content == "nothing":
         return ColumnKind("drop", "no values")
     if content in ("numbers", "dates"):
         is_dates = content == "dates"
-        if not is_dates and _counts_rows(column, whole, everything.rows, n_rows):
+        if not is_dates and is_row_counter(column, lambda: whole.take(everything().rows), n_rows):
             return ColumnKind("drop", "a row counter")
         return _weigh(_histogram(column, sample, is_dates), is_dates)
-    if _is_near_unique(column) and _is_near_unique(whole.take(everything.rows)):
+    if is_near_unique(column) and is_near_unique(whole.take(everything().rows)):
         return ColumnKind("drop", "nearly every value is different")
     return ColumnKind("categorical", f"it holds {content}")
 
@@ -148,26 +162,3 @@ def _histogram(column: Column, sample: Sample, is_dates: bool) -> Histogram:
     values = column.numbers(is_dates).astype(np.float64)
     present = ~np.isnan(values)
     return Histogram.of(values[present], sample.labels[present], sample.weights[present])
-
-
-def _is_near_unique(column: Column) -> bool:
-    categories, codes = column.categories()
-    is_present = np.array([category is not None for category in categories])
-    counts = np.bincount(codes[is_present[codes]])
-    return bool(counts.sum() >= _LEAST_ROWS and np.sum(counts == 1) > _NEAR_UNIQUE * counts.sum())
-
-
-def _counts_rows(sampled: Column, whole: Column, counted: Array, n_rows: int) -> bool:
-    """Whole numbers, none repeated, too close together for that to be chance."""
-    values = sampled.numbers(False)
-    if not (_are_distinct_wholes(values) and len(values) >= _LEAST_ROWS):
-        return False
-    values = whole.take(counted).numbers(False)
-    n, span = len(values), float(values.max()) - float(values.min()) + 1
-    # Among n draws from this span, about n * n / (2 * span) pairs would be equal.
-    is_telling = n * n / (2 * span) > 7 or (n < n_rows <= span)
-    return span <= _COUNTER_GAPS * n_rows and is_telling and _are_distinct_wholes(values)
-
-
-def _are_distinct_wholes(values: Array) -> bool:
-    return bool((values == np.trunc(values)).all() and np.diff(np.sort(values)).all())

@@ -1,85 +1,115 @@
-"""The tally and the likelihood of a whole table, worked out a piece of it at a time."""
+"""The family and the likelihood of a whole table: the product of its parts'."""
 
-import functools
-import operator
-from collections.abc import Hashable, Iterator
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tallymeans._base.labels import place
-from tallymeans._base.tables import Table
-from tallymeans._engine.rows import cut
-from tallymeans._kernels.arguments import Floats, Labels
-from tallymeans.bayes.likelihood import Finish, Keep, Likelihood, deciding
-from tallymeans.bayes.mixed.parts import Batch, Part, blank_parts
+from tallymeans._data.fields import Fields
+from tallymeans._data.table.encoders import Encoder, Numbers
+from tallymeans._data.table.reading import Table
+from tallymeans._data.table.schema import Schema
+from tallymeans._data.values import TOO_LARGE, InvalidValuesError
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Floats
+from tallymeans.bayes.families.family import Family, Learning, LeaveOneOut
+from tallymeans.bayes.families.likelihood import Finish, Likelihood, Scoring
+from tallymeans.bayes.mixed.registry import KINDS
+from tallymeans.bayes.mixed.tally import Part, TableTally, blank_parts
 
 _CELLS_AT_A_TIME = 2**21
 
 
-def _pieces(table: Table, n_scores: int) -> list[slice]:
-    return cut(range(table.n_rows), max(1, _CELLS_AT_A_TIME // (4 + table.n_columns + n_scores)))
-
-
 @dataclass(frozen=True)
-class MixedTally:
-    class_weights: Floats
-    parts: dict[Hashable, Part]
+class ProductLikelihood(Scoring[Table]):
+    factors: list[tuple[Encoder, Likelihood]]
 
-    @staticmethod
-    def of(batch: Batch) -> "MixedTally":
-        def tally(piece: Batch) -> MixedTally:
-            class_weights = np.bincount(piece.labels, piece.weights, piece.n_labels)
-            parts = {key: part.of(piece) for key, part in blank_parts(piece.kinds).items()}
-            return MixedTally(class_weights.astype(np.float64), parts)
-
-        pieces = map(batch.take, _pieces(batch.table, 0))
-        return functools.reduce(operator.add, map(tally, pieces))
-
-    def __add__(self, other: "MixedTally") -> "MixedTally":
-        parts = {key: part + other.parts[key] for key, part in self.parts.items()}
-        return MixedTally(self.class_weights + other.class_weights, parts)
-
-    @property
-    def nbytes(self) -> int:
-        return sum(part.tally.nbytes for part in self.parts.values())
-
-    def left_out(self, alphas: Any, var_smoothing: Any) -> Any:
-        scorers = [(part, part.left_out(alphas, var_smoothing)) for part in self.parts.values()]
-
-        def score(batch: Batch) -> Iterator[Floats]:
-            by_part = [score(batch.labelled(part.encode(batch.table))) for part, score in scorers]
-            for _ in alphas:
-                yield sum(map(next, by_part), np.zeros((len(batch.labels), batch.n_labels)))
-
-        return score
-
-    def placed(self, positions: Labels, n_classes: int) -> "MixedTally":
-        parts = {key: part.placed(positions, n_classes) for key, part in self.parts.items()}
-        return MixedTally(place(self.class_weights, positions, n_classes), parts)
-
-
-@dataclass(frozen=True)
-class Product:
-    """The product of the parts' likelihoods."""
-
-    factors: list[tuple[Part, Likelihood]]
-
-    def score(self, table: Table, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
-        for span in _pieces(table, len(log_prior)):
-            piece = table.take(span)
+    def score(self, rows: Table, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
+        size = max(1, _CELLS_AT_A_TIME // (4 + rows.n_columns + len(log_prior)))
+        for span in cut(range(rows.n_rows), size):
+            piece = rows.take(span)
             scores = np.empty((piece.n_rows, len(log_prior))) if out is None else out[span]
             self._score_piece(piece, log_prior, scores)
             finish(scores, span)
-
-    def classify(self, table: Table, log_prior: Floats, keep: Keep) -> None:
-        self.score(table, log_prior, None, deciding(log_prior, keep))
 
     def _score_piece(self, piece: Table, log_prior: Floats, scores: Floats) -> None:
         def add(terms: Floats, span: slice) -> None:
             scores[span] += terms
 
         scores[:] = log_prior
-        for part, likelihood in self.factors:
-            likelihood.score(part.encode(piece), np.zeros_like(log_prior), None, add)
+        for encoder, likelihood in self.factors:
+            likelihood.score(encoder.encode(piece), np.zeros_like(log_prior), None, add)
+
+
+@dataclass(frozen=True)
+class ProductFamily(Learning[TableTally, Table]):
+    """Each part's family takes those of `parameters` that it has."""
+
+    kinds: Schema
+    parameters: Mapping[str, Any]
+
+    def _families(self, tally: TableTally) -> list[tuple[Family[Any], Part]]:
+        return [(part.family(self.parameters), part) for part in tally.parts.values()]
+
+    def tally(self, labelled: LabelledRows[Table]) -> TableTally:
+        return TableTally.of(labelled, self.kinds)
+
+    def estimate(self, tally: TableTally) -> ProductLikelihood:
+        families = self._families(tally)
+        return ProductLikelihood([(p.encoder, family.estimate(p.tally)) for family, p in families])
+
+    def leave_one_out(self, tally: TableTally, alphas: Sequence[Any]) -> LeaveOneOut:
+        families = self._families(tally)
+        scorers = [(p.encoder, family.leave_one_out(p.tally, alphas)) for family, p in families]
+
+        def score(labelled: LabelledRows[Table]) -> Iterator[Floats]:
+            by_part = [score(labelled.with_rows(e.encode(labelled.rows))) for e, score in scorers]
+            for _ in alphas:
+                yield sum(map(next, by_part), np.zeros((len(labelled.labels), labelled.n_labels)))
+
+        return score
+
+    def importance(self, tally: TableTally) -> Floats:
+        by_part = [family.importance(part.tally) for family, part in self._families(tally)]
+        return np.hstack([np.empty((len(tally.class_weights), 0)), *by_part])
+
+    @contextlib.contextmanager
+    def locating_bad_values(self, rows: Table) -> Iterator[None]:
+        try:
+            yield
+        except InvalidValuesError:
+            sizes = {}
+            for name, kind in self.kinds.items():
+                family_type, encoder_type = KINDS.get(kind.kind, (None, None))
+                if family_type and encoder_type and issubclass(encoder_type, Numbers):
+                    values = encoder_type({name: kind}).encode(rows).values[:, 0]
+                    for is_broken, complaint in family_type.of({}).rules:
+                        if (is_bad := is_broken(values)).any():
+                            rows.columns[name].refuse(is_bad, f"is {kind.kind}. {complaint}")
+                    sizes[name] = np.fmax(np.abs(values), 0).max()
+            name = max(sizes, key=sizes.__getitem__, default=None)
+            where = "" if name is None else f" The largest are in column {name!r}."
+            raise ValueError(TOO_LARGE + where) from None
+
+    def store(self, tally: TableTally, likelihood: ProductLikelihood) -> list[dict[str, Any]]:
+        return [
+            part.encoder.stored() | family.store(part.tally, own)
+            for (family, part), (_, own) in zip(
+                self._families(tally), likelihood.factors, strict=True
+            )
+        ]
+
+    def restore(
+        self, stored: list[Fields], class_weights: Floats
+    ) -> tuple[TableTally, ProductLikelihood]:
+        parts, factors = blank_parts(self.kinds), []
+        for (key, blank), fields in zip(parts.items(), stored, strict=True):
+            part = blank._replace(encoder=blank.encoder.restored(fields))
+            width = int(part.encoder.starts(len(class_weights))[-1])
+            tally, likelihood = part.family(self.parameters).restore(fields, class_weights, width)
+            parts[key] = part._replace(tally=tally)
+            factors.append((part.encoder, likelihood))
+        return TableTally(class_weights, parts), ProductLikelihood(factors)

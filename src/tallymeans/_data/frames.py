@@ -1,0 +1,84 @@
+"""A data frame of numbers as rows, read in place wherever its columns allow."""
+
+import math
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from tallymeans._engine.rows import FEW_CELLS, ColumnRows, DenseRows, Rows, converted, is_readable
+from tallymeans._kernels.arrays import Array
+from tallymeans._kernels.shared.blocks import Columns
+
+
+def is_dense_frame(X: Any) -> bool:
+    is_sparse = nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
+    return nw.dependencies.is_into_dataframe(X) and min(X.shape) > 0 and not is_sparse
+
+
+def frame_rows(X: Any) -> Rows:
+    frame = nw.from_native(X, eager_only=True)
+    # Dtypes that NumPy's letters describe are quicker to ask than narwhals' schema.
+    dtypes = list(getattr(X, "dtypes", [None]))
+    dtypes = dtypes if hasattr(dtypes[0], "kind") else frame.schema.dtypes()
+    kinds = {dtype: _kind_of(dtype) for dtype in set(dtypes)}
+    if bad := {dtype for dtype, kind in kinds.items() if kind not in "biufO"}:
+        name, found = next(
+            pair for pair in zip(frame.columns, dtypes, strict=True) if pair[1] in bad
+        )
+        raise TypeError(f"X must hold real numbers, but column {name!r} is {found}.")
+    is_float32 = all(str(dtype).lower() == "float32" for dtype in kinds)
+    dtype = np.dtype(np.float32 if is_float32 else np.float64)
+    if len(kinds) == 1 and hasattr(X, "to_numpy"):
+        head = frame[:2].to_native()
+        if np.may_share_memory(sample := head.to_numpy(), head.to_numpy()) and is_readable(sample):
+            return DenseRows(X.to_numpy())
+    # Among few cells, converting them all costs less than asking the frame for each column.
+    if math.prod(frame.shape) > FEW_CELLS and (columns := _column_views(frame)):
+        return ColumnRows(Columns(tuple(columns), range(len(frame)), dtype))
+
+    def convert(rows: Any) -> Array:
+        part = frame if isinstance(rows, slice) and rows == slice(None) else frame[rows]
+        try:
+            return np.require(np.asarray(part.to_native(), dtype), requirements=["A"])
+        except (OverflowError, TypeError, ValueError):
+            return np.array([_floats_of(column) for column in part.iter_columns()], dtype).T
+
+    return converted(convert, frame.shape, dtype)
+
+
+def _column_views(frame: nw.DataFrame[Any]) -> list[Array] | None:
+    """Every column as an array of numbers, if none has to be copied for that."""
+    views = []
+    for column in frame.iter_columns():
+        native = column.to_native()
+        if isinstance(dtype := getattr(native, "dtype", None), np.dtype):
+            is_plain = dtype.kind in "biuf"
+        else:
+            is_plain = column.dtype.is_integer() or column.dtype.is_float()
+            is_plain = is_plain and getattr(native, "n_chunks", int)() == 1
+            is_plain = is_plain and not column.null_count()
+        if not (is_plain and is_readable(view := native.to_numpy())):
+            return None
+        views.append(view)
+    return views
+
+
+def _kind_of(dtype: Any) -> str:
+    """NumPy's letter for the dtype, as far as it matters here."""
+    if hasattr(dtype, "kind"):
+        return dtype.kind
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return "f"
+    return "O" if dtype in (nw.Object, nw.Unknown) else "U"
+
+
+def _floats_of(column: nw.Series[Any]) -> Array:
+    """For a column that NumPy cannot convert as it is: a null, such as pandas' NA, has no float."""
+    try:
+        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
+            return column.cast(nw.Float64).to_numpy()
+        cells = np.asarray(column.to_native(), object)
+        return np.where(column.is_null().to_numpy(), np.nan, cells).astype(np.float64)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"Column {column.name!r} must hold numbers: {error}") from None

@@ -1,0 +1,222 @@
+"""One column of a table as it was loaded, read as numbers, categories or texts."""
+
+import datetime
+import sys
+from collections.abc import Hashable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NoReturn, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from tallymeans._data.numbering import number_values
+from tallymeans._data.table.cells import DATE, Category, category_of
+from tallymeans._engine.config import kernels
+from tallymeans._kernels.arrays import Array
+
+Content: TypeAlias = Literal["numbers", "dates", "booleans", "categories", "text", "nothing"]
+
+_LETTERS: dict[Any, str] = {
+    nw.Boolean: "b",
+    nw.Date: "M",
+    nw.Datetime: "M",
+    nw.Duration: "m",
+    nw.Categorical: "C",
+    nw.Enum: "C",
+}
+_EPOCH = datetime.datetime(1970, 1, 1)
+_SECOND = np.timedelta64(1, "s")
+
+
+class Column:
+    """`cells` is a NumPy array or a narwhals series.
+
+    `rows` says where each cell stands in the user's table, for error messages.
+    """
+
+    def __init__(self, name: Hashable, cells: Any, rows: range | Array) -> None:
+        self.name, self._cells, self._rows = name, cells, rows
+
+    @staticmethod
+    def of_series(name: Hashable, series: Any) -> "Column":
+        """Of any frame library. One that wraps a plain array is read as that, which is quicker."""
+        if isinstance(dtype := getattr(series, "dtype", None), np.dtype) and dtype.kind not in "mM":
+            return Column(name, np.asarray(series), range(len(series)))
+        return Column(name, nw.from_native(series, series_only=True), range(len(series)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, rows: Any) -> "Column":
+        cells = self._cells[rows]
+        if isinstance(self._rows, range) and not isinstance(rows, slice):
+            return Column(self.name, cells, self._rows.start + rows)
+        return Column(self.name, cells, self._rows[rows])
+
+    def cell(self, row: int) -> Any:
+        cell = self._cells[row]
+        return cell.item() if isinstance(cell, np.number | np.str_) else cell
+
+    def refuse(self, is_bad: Array, complaint: str) -> NoReturn:
+        row = int(is_bad.argmax())
+        found = f"row {self._rows[row]} is {self.cell(row)!r:.80}"
+        raise ValueError(f"Column {self.name!r} {complaint}, but {found}.")
+
+    def _kind(self) -> str:
+        """NumPy's letter for the dtype, with "C" for categories."""
+        dtype = self._cells.dtype
+        if not isinstance(self._cells, nw.Series):
+            if dtype.kind == "c":
+                raise ValueError(f"Complex data not supported: see column {self.name!r}.")
+            return dtype.kind
+        if dtype.is_numeric():
+            return "i" if dtype.is_integer() else "f"
+        if dtype.is_nested():
+            raise TypeError(f"Column {self.name!r} must hold single values, not {dtype}.")
+        return _LETTERS.get(dtype.base_type(), "O")
+
+    def is_all_strings(self) -> bool:
+        """Whether its dtype says so, and no cell is missing."""
+        cells = self._cells
+        return isinstance(cells, nw.Series) and cells.dtype == nw.String and not cells.null_count()
+
+    def content(self) -> Content:
+        kind = self._kind()
+        if kind in "iufmM":
+            if np.isnan(self.numbers(kind == "M")).all():
+                return "nothing"
+            return "dates" if kind == "M" else "numbers"
+        cells = [cell for cell in self.distinct()[0] if self._category_of(cell) is not None]
+        if not cells:
+            return "nothing"
+        if kind == "C":
+            return "categories"
+        if all(isinstance(cell, bool | np.bool_) for cell in cells):
+            return "booleans"
+        if all(isinstance(cell, Real | Decimal | datetime.timedelta) for cell in cells):
+            return "numbers"
+        # Readers of files leave dates as text, and measurements too if one cell is odd.
+        read = list(map(self._category_of, cells))
+        if all(isinstance(v, str) and DATE.match(v) and seconds_of(v) is not None for v in read):
+            return "dates"
+        is_numerals = not any(isinstance(value, str) for value in read)
+        return "numbers" if is_numerals and any(isinstance(v, float) for v in read) else "text"
+
+    def numbers(self, dates: bool) -> Array:
+        """float32 or float64, with NaN for a missing cell. Times are seconds, from 1970 in UTC."""
+        kind = self._kind()
+        if kind in "biufmM":
+            values = self._seconds() if kind in "mM" else self._floats()
+            is_wrong = ~np.isnan(values) if dates != (kind == "M") else np.zeros(1, bool)
+        else:
+            cells, codes = self.distinct()
+            read = [self._number_of(cell, dates) for cell in cells]
+            values = np.array([*read, None], np.float64)[codes]
+            is_wrong = np.array([*(number is None for number in read), False])[codes]
+        if is_wrong.any():
+            self.refuse(is_wrong, f"must hold {'dates' if dates else 'numbers'}")
+        if (is_infinite := np.isinf(values)).any():
+            self.refuse(is_infinite, "must not contain infinity")
+        return values
+
+    def categories(self) -> tuple[list[Category | None], Array]:
+        """A list, which may repeat itself and ends in None, and each row's position in it."""
+        cells, codes = self.distinct()
+        found = [*map(self._category_of, cells), None]
+        if infinite := [at for at, category in enumerate(found) if category in (np.inf, -np.inf)]:
+            self.refuse(np.isin(codes, infinite), "must not contain infinity")
+        return found, codes
+
+    def texts(self) -> Array:
+        cells, codes = self.distinct()
+        texts = [cell if isinstance(cell, str) else self._category_of(cell) for cell in cells]
+        return np.array([None if t is None else str(t) for t in [*texts, None]], object)[codes]
+
+    def _floats(self) -> Array:
+        cells = self._cells
+        dtype = np.float32 if str(cells.dtype).lower() == "float32" else np.float64
+        if isinstance(cells, nw.Series):
+            return cells.cast(nw.Float32 if dtype == np.float32 else nw.Float64).to_numpy()
+        return np.asarray(cells, dtype)
+
+    def _seconds(self) -> Array:
+        cells = self._cells
+        if isinstance(cells, nw.Series) and (cells := cells.to_numpy()).dtype.kind == "O":
+            # Some libraries give dates that have gaps as Python objects.
+            distinct, codes = self.distinct()
+            seconds = [self._number_of(cell, self._kind() == "M") for cell in distinct]
+            return np.array([*seconds, None], np.float64)[codes]
+        if cells.dtype.kind == "M":
+            cells = cells.astype("M8[us]") - np.datetime64(_EPOCH)
+        return cells / _SECOND
+
+    def distinct(self) -> tuple[list[Any], Array]:
+        """The distinct cells, and each row's position among them, which may be -1 if missing."""
+        cells, kind = self._cells, self._kind()
+        if isinstance(cells, nw.Series):
+            # narwhals has no such method, and its steps take pandas several times as long.
+            if hasattr(native := cells.to_native(), "factorize"):
+                codes, distinct = native.factorize()
+                return list(distinct.to_numpy()), codes
+            if cells.dtype not in (nw.Object, nw.Unknown):
+                return self._distinct_in_frame()
+            cells = np.fromiter(cells.to_list(), object, len(cells))
+        elif kind not in "OT":
+            return _distinct_in_array(cells)
+        try:
+            return kernels.distinct.number_objects(cells.astype(object, copy=False))
+        except TypeError as error:
+            raise TypeError(
+                f"Column {self.name!r} must hold single values: "
+                f"each argument must be a string or a number ({error})."
+            ) from None
+
+    def _distinct_in_frame(self) -> tuple[list[Any], Array]:
+        cells = self._cells
+        if cells.dtype.is_float():
+            return _distinct_in_array(cells.to_numpy())
+        if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+            # As Python objects, these may lose their unit or scale, so they are matched by rank.
+            ranks = cells.rank("dense").cast(nw.Int64).fill_null(0).to_numpy()
+            return cells.drop_nulls().unique().sort().to_list(), ranks - 1
+        distinct = cells.drop_nulls().unique().to_list()
+        if not distinct:
+            return [], np.full(len(cells), -1, np.int32)
+        codes = cells.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+        return distinct, codes.fill_null(-1).to_numpy()
+
+    def _category_of(self, cell: Any) -> Category | None:
+        try:
+            return category_of(cell)
+        except (OverflowError, TypeError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Cannot read column {self.name!r}: {error}.") from None
+
+    def _number_of(self, cell: Any, dates: bool) -> float | None:
+        """NaN if it is missing, and None if it is something else."""
+        if (category := self._category_of(cell)) is None:
+            return np.nan
+        if dates:
+            return seconds_of(category) if isinstance(category, str) else None
+        if isinstance(category, str):
+            return None
+        return float(category) if abs(category) <= sys.float_info.max else np.inf
+
+
+def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
+    distinct, codes = number_values(cells)
+    return list(distinct), codes
+
+
+def seconds_of(text: str) -> float | None:
+    """From an ISO 8601 date or time, in UTC unless it says otherwise."""
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def date_text(seconds: float) -> str:
+    return str(category_of(_EPOCH + datetime.timedelta(seconds=seconds)))

@@ -1,0 +1,222 @@
+"""Encoders make rows of numbers out of some of a table's columns."""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tallymeans._data.fields import Fields
+from tallymeans._data.table.bins import Interval, find_bins
+from tallymeans._data.table.cells import Category, category_order, sorted_in_steps
+from tallymeans._data.table.columns import Column
+from tallymeans._data.table.reading import Table
+from tallymeans._data.table.schema import ColumnKind, Schema
+from tallymeans._data.tallies.categories import level_starts
+from tallymeans._engine.blocks import map_spans
+from tallymeans._engine.rows import DenseRows, Rows
+from tallymeans._kernels.arrays import Array, Floats, Positions
+
+#: Nanoseconds to encode a cell.
+_CELL_COST = 15
+
+
+@dataclass(frozen=True)
+class Encoder(ABC):
+    """It may learn from rows, as which categories there are. Its *features* are the columns of the
+    rows that it makes, and each has one or more *slots*: the columns of a tally of those rows.
+    """
+
+    kinds: Schema
+    #: Whether each column needs an encoder of its own.
+    is_solitary: ClassVar[bool] = False
+
+    @abstractmethod
+    def encode(self, table: Table) -> Rows: ...
+
+    def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
+        """An encoder that knows these rows alone, and the rows."""
+        return self, self.encode(table)
+
+    def union(self, others: Sequence[Self]) -> Self:
+        """With what the others know too. Columns that are new follow its own."""
+        return replace(self, kinds=_all_kinds([self, *others]))
+
+    def slots_of(self, other: Self) -> Positions:
+        """Where the other's slots are among its own, which must include them."""
+        position = {name: number for number, name in enumerate(self.kinds)}
+        return np.array([position[name] for name in other.kinds], np.int64)
+
+    def starts(self, n_classes: int) -> Positions:
+        """Where each feature's slots start, and the last end. Refuses a tally that is too large."""
+        return np.arange(len(self.kinds) + 1)
+
+    def parameters(self) -> dict[str, Any]:
+        """What a model of its rows may need to know."""
+        return {"names": list(self.kinds)}
+
+    def feature_names(self, name_of: dict[Hashable, str]) -> Array:
+        return np.array([name_of[name] for name in self.kinds], object)
+
+    def slot_names(self, name_of: dict[Hashable, str]) -> Array:
+        return self.feature_names(name_of)
+
+    def value_names(self) -> Sequence[Sequence[Any]] | None:
+        """For each feature, what its codes stand for, if they are not the values themselves."""
+        return None
+
+    def stored(self) -> dict[str, Any]:
+        return {"columns": list(self.kinds)}
+
+    def restored(self, fields: Fields) -> Self:
+        return self
+
+
+class Numbers(Encoder):
+    """As they are, with NaN for a missing cell."""
+
+    def encode(self, table: Table) -> DenseRows:
+        values = np.empty((len(self.kinds), table.n_rows))
+        for row, (name, kind) in zip(values, self.kinds.items(), strict=True):
+            row[:] = self._read(table.columns[name], kind)
+        return DenseRows(values.T)
+
+    def _read(self, column: Column, kind: ColumnKind) -> Array:
+        return column.numbers(kind.is_dates)
+
+
+class Counts(Numbers):
+    """A missing count is none."""
+
+    def _read(self, column: Column, kind: ColumnKind) -> Array:
+        counts = column.numbers(False)
+        if (counts < 0).any():
+            column.refuse(counts < 0, "must hold counts, which are not negative")
+        return np.fmax(counts, 0)
+
+
+@dataclass(frozen=True)
+class Levels(Encoder):
+    """Codes for categories and bins. `levels` has each column's sorted categories, or its bins.
+
+    A column that has no categories yet has one slot, which nothing matches.
+    """
+
+    levels: Sequence[Sequence[Any]] = ()
+
+    @functools.cached_property
+    def _codes(self) -> list[dict[Any, int]]:
+        return [{level: code for code, level in enumerate(levels)} for levels in self.levels]
+
+    @functools.cached_property
+    def _n_slots(self) -> Positions:
+        return np.array([max(1, len(levels)) for levels in self.levels])
+
+    def encode(self, table: Table) -> DenseRows:
+        return self._encoded(table, lambda j, name: self._read(table, name))
+
+    def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
+        read = [self._read(table, name) for name in self.kinds]
+        levels = [
+            kind.bins or _sorted(_counted(cells, weights))
+            for kind, cells in zip(self.kinds.values(), read, strict=True)
+        ]
+        learned = replace(self, levels=levels)
+        return learned, learned._encoded(table, lambda j, name: read[j])
+
+    def _read(self, table: Table, name: Hashable) -> Any:
+        column, kind = table.columns[name], self.kinds[name]
+        return column.numbers(kind.is_dates) if kind.bins else column.categories()
+
+    def _encoded(self, table: Table, cells_of: Callable[[int, Hashable], Any]) -> DenseRows:
+        codes, columns = np.empty((len(self.kinds), table.n_rows), "f4"), list(self.kinds.items())
+
+        def fill(span: slice) -> None:
+            for j, (name, kind) in enumerate(columns[span], span.start):
+                cells = cells_of(j, name)
+                if kind.bins:
+                    codes[j] = find_bins(kind.bins, cells, table.columns[name])
+                else:
+                    known = [self._codes[j].get(category, np.nan) for category in cells[0]]
+                    np.array(known, np.float32).take(cells[1], out=codes[j], mode="wrap")
+
+        # Among few rows, reading a column is all Python, which threads would only slow.
+        map_spans(len(columns), fill, _CELL_COST * table.n_rows if table.n_rows >= 5000 else 0)
+        return DenseRows(codes.T)
+
+    def union(self, others: Sequence[Self]) -> Self:
+        known: dict[Hashable, list[Sequence[Any]]] = {}
+        for encoder in (self, *others):
+            for name, levels in zip(encoder.kinds, encoder.levels, strict=True):
+                known.setdefault(name, []).append(levels)
+        united = [
+            lists[0]
+            if all(other == lists[0] for other in lists)
+            else _sorted(itertools.chain(*lists))
+            for lists in known.values()
+        ]
+        return replace(self, kinds=_all_kinds([self, *others]), levels=united)
+
+    def slots_of(self, other: Self) -> Positions:
+        starts, slots = np.cumsum(self._n_slots) - self._n_slots, []
+        for j, levels in zip(super().slots_of(other), other.levels, strict=True):
+            is_same = len(levels) == len(self.levels[j])
+            codes = range(len(levels)) if is_same else [self._codes[j][level] for level in levels]
+            slots.append(starts[j] + np.array(codes or [0]))
+        return np.concatenate(slots)
+
+    def starts(self, n_classes: int) -> Positions:
+        return level_starts(self._n_slots, n_classes, list(self.kinds))
+
+    def parameters(self) -> dict[str, Any]:
+        return {"min_categories": self._n_slots}
+
+    def slot_names(self, name_of: dict[Hashable, str]) -> Array:
+        return level_names(self.feature_names(name_of), self.levels)
+
+    def value_names(self) -> Sequence[Sequence[Any]]:
+        return [[str(v) if isinstance(v, Interval) else v for v in vs] for vs in self.levels]
+
+    def stored(self) -> dict[str, Any]:
+        columns = zip(self.kinds.values(), self.levels, strict=True)
+        categories = [[] if kind.bins else list(levels) for kind, levels in columns]
+        return super().stored() | {"categories": categories}
+
+    def restored(self, fields: Fields) -> Self:
+        columns = zip(self.kinds.values(), fields.raw("categories"), strict=True)
+        levels = [kind.bins or checked_levels(fields, found) for kind, found in columns]
+        return replace(self, levels=levels)
+
+
+def level_names(names: Array, levels: Iterable[Sequence[Any]]) -> Array:
+    pairs = zip(names, levels, strict=True)
+    return np.array([f"{name} = {v}" for name, values in pairs for v in values or [""]], object)
+
+
+def checked_levels(fields: Fields, values: Any, kind: Any = Category) -> list[Any]:
+    if fields.is_checked:
+        is_sound = isinstance(values, list) and all(isinstance(value, kind) for value in values)
+        if not (is_sound and values == sorted(set(values), key=category_order)):
+            fields.refuse("its categories or words", "distinct and in order")
+    return values
+
+
+def _all_kinds(encoders: Sequence[Encoder]) -> Schema:
+    # The first to have a column keeps its place and its reasons.
+    kinds = {name: kind for encoder in encoders for name, kind in encoder.kinds.items()}
+    return kinds | encoders[0].kinds
+
+
+def _counted(cells: tuple[list[Any], Array], weights: Floats | None) -> list[Any]:
+    """The categories of the rows that have weight."""
+    categories, codes = cells
+    if weights is None:
+        return categories
+    return [categories[code] for code in np.unique(codes[weights > 0])]
+
+
+def _sorted(categories: Iterable[Category | None]) -> list[Category]:
+    return sorted_in_steps([c for c in dict.fromkeys(categories) if c is not None], category_order)

@@ -1,0 +1,73 @@
+"""Work on a model's own tables. Large ones go in steps, for threads and for Ctrl-C."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from tallymeans._engine.threads import run_all
+from tallymeans._kernels.arrays import Array
+
+Result = TypeVar("Result")
+
+_STEP_BYTES = 2**21
+
+
+def cut(span: range, size: int) -> list[slice]:
+    return [slice(start, min(start + size, span.stop)) for start in span[::size]]
+
+
+def as_contiguous(array: Array) -> Array:
+    """The array in C order and aligned, which one that came over a network may not be."""
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def in_steps(table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:
+    """Work through a model's table along an axis, on threads. Ctrl-C is seen between the steps."""
+    length = table.shape[axis]
+    if table.nbytes <= _STEP_BYTES:
+        return [task(slice(0, length))]
+    return run_all(task, cut(range(length), max(1, _STEP_BYTES * length // table.nbytes)))
+
+
+def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Array, ...]:
+    """Call a function that treats each column alone, in steps. Columns are every table's last axis.
+
+    A table of a single column stands for all of them.
+    """
+    largest = max(tables, key=np.size)
+    if largest.nbytes <= _STEP_BYTES:
+        return function(*tables)
+
+    def of(columns: slice) -> tuple[Array, ...]:
+        return function(*(t if t.shape[-1] == 1 else t[..., columns] for t in tables))
+
+    n_columns = largest.shape[-1]
+    results = tuple(np.empty((*r.shape[:-1], n_columns), r.dtype) for r in of(slice(1)))
+
+    def fill(columns: slice) -> None:
+        for result, part in zip(results, of(columns), strict=True):
+            result[..., columns] = part
+
+    in_steps(largest, fill, axis=-1)
+    return results
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """For two tables of one shape, in any orders."""
+    if target.shape[0] < target.shape[1]:
+        target, source = target.T, source.T
+    in_steps(target, lambda span: np.copyto(target[span], source[span], "same_kind"))
+
+
+def copied(table: Array, dtype: Any = None, order: Literal["C", "K"] = "K") -> Array:
+    copy_into(target := np.empty_like(table, dtype, order), table)
+    return target
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
+    """A table that starts on a cache line."""
+    n_bytes = n_rows * width * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + n_bytes].view(dtype).reshape(n_rows, width)

@@ -1,0 +1,137 @@
+# The filter's arithmetic for Yinyang's search: a few rows against a panel of centres.
+
+from kmeans.dense.lookahead cimport Lookahead
+from kmeans.dense.pack_rows cimport PackedRows
+from kmeans.dense.panels cimport PANEL, Panels
+from kmeans.dense.quantize_i16 cimport Size
+from libc.stdint cimport int32_t
+from simd cimport *
+
+cdef enum:
+    PANEL_VECTORS = PANEL // F32_LANES
+    PAIR_VECTORS = 2 * PANEL_VECTORS
+    # Rows scored at once: their sums, two to a vector of centres, take half the registers.
+    MOST_ROWS = REGISTERS // (2 * PAIR_VECTORS)
+    FEWER_ROWS = (MOST_ROWS + 1) // 2
+
+# A lane holds a float32, or a pair of 16-bit integers.
+ctypedef fused lanes:
+    f32s
+    i32s
+
+ctypedef struct Scoring:
+    const Panels *panels
+    const PackedRows *packed
+    Lookahead *ahead
+    Py_ssize_t panel
+
+# Fills scores[row][vector] for up to F32_LANES listed rows, rounded up to a whole batch.
+ctypedef void (*PanelScorer)(
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil
+
+
+cdef inline void score_batches(
+    lanes start, int n_rows, int n_vectors, const Scoring *scoring, const int32_t *rows,
+    Py_ssize_t count, f32s *scores,
+) noexcept nogil:
+    """A row's lanes are broadcast two at a time, which halves the loads that limit this loop."""
+    cdef const Panels *panels = scoring.panels
+    cdef Lookahead *ahead = scoring.ahead
+    cdef Py_ssize_t j, first, n_lines, n_steps, step
+    cdef const float *tile
+    cdef const float *table
+    if lanes is f32s:
+        tile, step = scoring.packed.rows, panels.step
+        table, n_steps = panels.filter, panels.n_pairs
+    else:
+        tile, step = <const float *>scoring.packed.quantized, panels.i16_step
+        table, n_steps = <const float *>panels.i16_filter, (panels.n_pairs + 1) // 2
+    cdef const float *bias = panels.bias + scoring.panel * PANEL
+    cdef const float *factors = panels.i16_factors + scoring.panel * PANEL
+    cdef const Size *sizes = scoring.packed.sizes
+    cdef const float *centres
+    cdef const char **lines
+    cdef const float *x[MOST_ROWS]
+    cdef lanes sums[MOST_ROWS][PAIR_VECTORS]
+    cdef lanes pair, even, odd
+    cdef f32s score, kept = f32_broadcast(1 - panels.margin)
+    cdef Size size
+    cdef int r, v
+    table += scoring.panel * n_steps * 2 * PANEL
+    for first from 0 <= first < count by n_rows:
+        centres, lines = table, ahead.lines + ahead.n_prefetched
+        n_lines = min(n_steps, ahead.n_lines - ahead.n_prefetched)
+        ahead.n_prefetched += n_lines
+        for r in range(n_rows):
+            x[r] = tile + rows[first + r] * step
+            for v in range(PAIR_VECTORS):
+                sums[r][v] = start
+        for j in range(n_steps):
+            if j < n_lines:
+                prefetch(lines[j])
+            for r in range(n_rows):
+                if lanes is f32s:
+                    pair = f32_broadcast_pairs(x[r] + 2 * j)
+                    for v in range(n_vectors):
+                        sums[r][v] = f32_fma(pair, f32_load(centres + v * F32_LANES), sums[r][v])
+                else:
+                    pair = i32_broadcast_pairs(x[r] + 2 * j)
+                    for v in range(n_vectors):
+                        sums[r][v] = pairs_add_dot(
+                            sums[r][v], pair, i32_load(<const int32_t *>centres + v * F32_LANES)
+                        )
+            centres += 2 * PANEL
+        for r in range(n_rows):
+            size = sizes[rows[first + r]]
+            for v in range(PANEL_VECTORS):
+                even, odd = sums[r][2 * v], sums[r][2 * v + 1]
+                score = f32_fma(f32_broadcast(size.norm), kept, f32_load(bias + v * F32_LANES))
+                if lanes is f32s:
+                    score = score + (f32_evens(even, odd) + f32_odds(even, odd))
+                else:
+                    score = f32_fma(
+                        f32_from_i32(i32_evens(even, odd) + i32_odds(even, odd)),
+                        f32_broadcast(size.unit) * f32_load(factors + v * F32_LANES), score,
+                    )
+                scores[(first + r) * PANEL_VECTORS + v] = score
+
+
+cdef inline void score_rows(
+    lanes start, const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil:
+    if scoring.panels.n_centres - scoring.panel * PANEL <= PANEL // 2:
+        score_batches(start, MOST_ROWS, PANEL_VECTORS, scoring, rows, count, scores)
+        return
+    cdef Py_ssize_t most = (count + MOST_ROWS - FEWER_ROWS - 1) // MOST_ROWS * MOST_ROWS
+    score_batches(start, MOST_ROWS, PAIR_VECTORS, scoring, rows, most, scores)
+    score_batches(
+        start, FEWER_ROWS, PAIR_VECTORS, scoring, rows + most, count - most,
+        scores + most * PANEL_VECTORS,
+    )
+
+
+cdef inline void score_floats(
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil:
+    score_rows(f32_broadcast(0), scoring, rows, count, scores)
+
+
+cdef inline void score_i16(
+    const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil:
+    # A centre has two sums, and each starts from half the slack.
+    score_rows(i32_broadcast(scoring.packed.slack // 2), scoring, rows, count, scores)
+
+
+cdef inline void score_panel(
+    const Scoring *scoring, int32_t *rows, Py_ssize_t count, f32s *scores
+) noexcept nogil:
+    """The list of rows is padded in place."""
+    # Called through a table, each loop is compiled alone and has all the registers to itself.
+    cdef PanelScorer[2] scorers = [score_floats, score_i16]
+    cdef Py_ssize_t i
+    if count < F32_LANES:
+        for i in range(count, F32_LANES):
+            rows[i] = rows[0]
+    scorers[scoring.packed.quantized != NULL](scoring, rows, count, scores)

@@ -1,0 +1,73 @@
+# What a centre's neighbours say of its rows' lower bounds.
+# A row within `upper` of its own centre is at least D - upper from any centre that is D from
+# that one. So only the moves of the nearest few centres need loosen its bound.
+
+from kmeans.dense.panels cimport PANEL, Panels, deciding_distances, exact_lower_bound
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY
+from simd cimport *
+
+cdef enum:
+    NEIGHBOURS = 8
+
+
+cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
+    """For one group in the centres' own order, after their drift is known."""
+    cdef double diffs[NEIGHBOURS + 1][PANEL]
+    cdef double drift[PANEL]
+    cdef Py_ssize_t panel, slot, centre
+    for panel in range(panels.n_panels):
+        find_nearest_others(panels, panel, diffs)
+        find_most_drift(panels, panel, diffs[NEIGHBOURS], drift)
+        for slot in range(PANEL):
+            centre = panel * PANEL + slot
+            panels.nearest_other[centre] = exact_lower_bound(panels, diffs[0][slot])
+            panels.beyond_neighbours[centre] = exact_lower_bound(panels, diffs[NEIGHBOURS][slot])
+            panels.near_drift[centre] = <float>drift[slot]
+
+
+cdef inline void measure_from_centre(
+    const Panels *panels, Py_ssize_t centre, Py_ssize_t panel, double *sq_distances
+) noexcept nogil:
+    deciding_distances(panels, panels.centres + centre * panels.n_columns, panel, sq_distances)
+    if centre // PANEL == panel:
+        sq_distances[centre % PANEL] = INFINITY
+
+
+cdef inline void find_nearest_others(
+    const Panels *panels, Py_ssize_t panel, double diffs[][PANEL]
+) noexcept nogil:
+    """Each slot's smallest squared distances to other centres, in order, and never infinite."""
+    cdef double sq_distances[PANEL]
+    cdef f64s sq_distance, held
+    cdef Py_ssize_t centre, rank, slot
+    for rank in range(NEIGHBOURS + 1):
+        for slot in range(PANEL):
+            diffs[rank][slot] = DBL_MAX
+    for centre in range(panels.n_centres):
+        measure_from_centre(panels, centre, panel, sq_distances)
+        for slot from 0 <= slot < PANEL by F64_LANES:
+            sq_distance = f64_load(sq_distances + slot)
+            for rank in range(NEIGHBOURS + 1):
+                held = f64_load(diffs[rank] + slot)
+                f64_store(diffs[rank] + slot, f64_min(held, sq_distance))
+                sq_distance = f64_max(held, sq_distance)
+
+
+cdef inline void find_most_drift(
+    const Panels *panels, Py_ssize_t panel, const double *limits, double *drift
+) noexcept nogil:
+    """The longest move of a centre whose squared distance from each slot is below its limit."""
+    cdef double sq_distances[PANEL]
+    cdef f64s move
+    cdef Py_ssize_t centre, slot
+    for slot in range(PANEL):
+        drift[slot] = 0
+    for centre in range(panels.n_centres):
+        measure_from_centre(panels, centre, panel, sq_distances)
+        for slot from 0 <= slot < PANEL by F64_LANES:
+            move = f64_select(
+                f64_less(f64_load(sq_distances + slot), f64_load(limits + slot)),
+                f64_broadcast(panels.drift[centre]), f64_broadcast(0),
+            )
+            f64_store(drift + slot, f64_max(f64_load(drift + slot), move))

@@ -1,0 +1,218 @@
+# Packing the panels: the filter's frame is fitted to the centres, which are written in each form.
+
+from kmeans.dense.neighbours cimport survey_neighbours
+from kmeans.dense.pack_rows cimport pack_row
+from kmeans.dense.panels cimport GROW, HUGE_SCORE, PANEL, TINY, Panels
+from kmeans.dense.quantize_i16 cimport Size, quantize
+from libc.math cimport expm1, fabs, frexp, ldexp, sqrt
+from libc.stdint cimport int32_t
+from libc.string cimport memcmp, memcpy, memset
+from read.arrays cimport doubles, ints, scratch
+from simd cimport *
+
+cdef enum:
+    # The farthest coordinate is scaled to 2 ** this: room for rows far outside, and for detail.
+    SPAN_EXPONENT = 30
+    MAX_SPAN_EXPONENT = 40
+    MAX_SCALE_EXPONENT = 450  # so that float64's own underflow stays below TINY
+
+
+cdef inline int open_panels(Panels *p, object centres, object plan, list owner) except -1:
+    """`p` starts as zeros."""
+    cdef Py_ssize_t slot, k = centres.shape[0], d = centres.shape[1], group_size = plan.group_size
+    cdef const int32_t *order = ints(plan.order, k)
+    cdef bint with_i16 = plan.uses_i16 or plan.keeps_i16
+    p.n_centres, p.n_columns, p.n_panels = k, d, round_up(k, PANEL) // PANEL
+    p.n_groups, p.panels_per_group = plan.n_groups, group_size // PANEL
+    # An odd number of cache lines keeps rows from competing for the same cache sets.
+    p.step = (round_up(d, 32 if with_i16 else 16) // 16 | 1) * 16
+    p.n_pairs = (d + 1) // 2
+    allocate(p, with_i16, owner)
+    if plan.uses_neighbours:
+        p.nearest_other = <float *>scratch(owner, (3 * p.n_panels * PANEL + 16) * sizeof(float))
+        p.beyond_neighbours = p.nearest_other + p.n_panels * PANEL
+        p.near_drift = p.beyond_neighbours + p.n_panels * PANEL
+    for slot in range(k):
+        p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
+        p.group_of[order[slot]] = slot // group_size
+    for slot in range(k, p.n_panels * PANEL):
+        p.bias[slot] = HUGE_SCORE
+    for slot in range(F32_LANES):
+        p.fresh_lanes[slot] = slot >= round_up(d, F32_LANES) - d
+    # Derived in panels.pxd.
+    p.margin = expm1(((3.0 if plan.is_hamerly else 0.5 + 1.0 / F32_LANES) * d + 20) * 2.0 ** -24)
+    p.tag_mask = 2 ** int(min(group_size, round_up(k, PANEL)) - 1).bit_length() - 1
+    p.tag_error = (p.tag_mask + 1) * 2.0 ** -22
+    memcpy(p.centres, doubles(centres, k * d), k * d * sizeof(double))
+    with nogil:
+        fit_frame(p)
+    return 0
+
+
+cdef inline int allocate(Panels *p, bint with_i16, list owner) except -1:
+    cdef Py_ssize_t n_slots = p.n_panels * PANEL, d = p.n_columns
+    p.centres = <double *>scratch(owner, (p.n_centres + 1 + n_slots) * d * sizeof(double) + 64)
+    p.origin = p.centres + p.n_centres * d
+    p.exact = p.centres + round_up((p.n_centres + 1) * d, 8)
+    p.filter = <float *>scratch(owner, (n_slots * (d + p.step + 6) + d) * sizeof(float))
+    p.rows = p.filter + n_slots * 2 * p.n_pairs
+    p.bias = p.rows + n_slots * p.step
+    p.sizes = <Size *>(p.bias + n_slots)
+    p.drift = p.bias + 3 * n_slots
+    p.group_drift = p.drift + n_slots
+    p.room_for_origin = p.group_drift + n_slots
+    p.centre_in = <int32_t *>scratch(owner, 3 * n_slots * sizeof(int32_t))
+    p.slot_of, p.group_of = p.centre_in + n_slots, p.centre_in + 2 * n_slots
+    if with_i16:
+        p.i16_step = round_up(p.n_pairs, 16)
+        p.i16_filter = <int32_t *>scratch(owner, n_slots * (2 * p.i16_step + 1) * 4)
+        p.i16_rows = p.i16_filter + n_slots * p.i16_step
+        p.i16_factors = <float *>p.i16_rows + n_slots * p.i16_step
+    return 0
+
+
+cdef inline void move_centres(
+    Panels *p, const double *moved, Py_ssize_t first_slot, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t slot, centre, d = p.n_columns
+    cdef const double *values
+    for slot in range(first_slot, stop):
+        centre = p.centre_in[slot]
+        values, p.drift[centre] = moved + centre * d, 0
+        if memcmp(values, p.centres + centre * d, d * sizeof(double)):
+            p.drift[centre] = <float>(
+                sqrt(scaled_sq_distance(values, p.centres + centre * d, d, p.scale)) * GROW + TINY
+            )
+            memcpy(p.centres + centre * d, values, d * sizeof(double))
+            pack_centre(p, centre)
+
+
+cdef inline bint finish_move(Panels *p) noexcept nogil:
+    """Returns whether the frame stayed as it was."""
+    cdef Py_ssize_t centre, group
+    cdef double most_norm = ldexp(p.n_columns, 2 * MAX_SPAN_EXPONENT)
+    cdef bint in_frame = True
+    memset(p.group_drift, 0, p.n_groups * sizeof(float))
+    for centre in range(p.n_centres):
+        group = p.group_of[centre]
+        p.group_drift[group] = max(p.group_drift[group], p.drift[centre])
+        in_frame &= p.sizes[centre].norm < most_norm
+    if not in_frame:
+        fit_frame(p)
+    elif p.nearest_other != NULL:
+        survey_neighbours(p)
+    return in_frame
+
+
+cdef inline void fit_frame(Panels *p) noexcept nogil:
+    """Fit the filter's frame to the centres. Bounds from another frame mean nothing."""
+    cdef Py_ssize_t centre, j, d = p.n_columns
+    cdef double span = 0
+    cdef int exponent
+    find_origin(p)
+    for centre in range(p.n_centres):
+        span = max(span, largest_diff(p.centres + centre * d, p.origin, d))
+    # The origin itself must not overflow when scaled.
+    for j in range(d):
+        span = max(span, fabs(p.origin[j]) * 2.0 ** -500)
+    frexp(span, &exponent)
+    p.scale = ldexp(1, min(SPAN_EXPONENT - exponent, <int>MAX_SCALE_EXPONENT))
+    p.single_origin = p.room_for_origin if 2.0 ** -100 < p.scale < 2.0 ** 100 else NULL
+    for j in range(d):
+        p.origin[j] *= p.scale
+        p.room_for_origin[j] = <float>p.origin[j]
+        if not fabs(p.room_for_origin[j] - p.origin[j]) < ldexp(1, SPAN_EXPONENT - 12):
+            p.single_origin = NULL
+    if p.single_origin != NULL:
+        for j in range(d):
+            p.origin[j] = p.single_origin[j]
+    for centre in range(p.n_centres):
+        pack_centre(p, centre)
+
+
+cdef inline void find_origin(Panels *p) noexcept nogil:
+    """The middle of the centres, taken again without those that are far from it."""
+    cdef Py_ssize_t centre, j, count, k = p.n_centres, d = p.n_columns
+    cdef double *diffs = p.exact
+    cdef double limit = 0, share
+    cdef int _round
+    memset(diffs, 0, k * sizeof(double))
+    for _round in range(3):
+        count = 0
+        for centre in range(k):
+            count += diffs[centre] <= limit
+        memset(p.origin, 0, d * sizeof(double))
+        share = 1.0 / count
+        for centre in range(k):
+            if diffs[centre] <= limit:
+                for j in range(d):
+                    p.origin[j] += p.centres[centre * d + j] * share
+        limit, count = mean_extent(p, diffs, limit), 0
+        for centre in range(k):
+            count += diffs[centre] > limit
+        if count == 0 or count == k:
+            break
+
+
+cdef inline double mean_extent(Panels *p, double *diffs, double limit) noexcept nogil:
+    """Measure each centre from the origin, and return three times the mean of those kept."""
+    cdef Py_ssize_t centre, count = 0, d = p.n_columns
+    cdef double total = 0
+    cdef bint kept
+    for centre in range(p.n_centres):
+        kept = diffs[centre] <= limit
+        diffs[centre] = largest_diff(p.centres + centre * d, p.origin, d)
+        if kept:
+            total, count = total + diffs[centre], count + 1
+    return 3 * total / count
+
+
+cdef inline void pack_centre(Panels *p, Py_ssize_t centre) noexcept nogil:
+    cdef Py_ssize_t j, d = p.n_columns, slot = p.slot_of[centre]
+    cdef const double *values = p.centres + centre * d
+    cdef float *row = p.rows + centre * p.step
+    cdef double *exact = p.exact + slot // PANEL * d * PANEL + slot % PANEL
+    cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
+    cdef f32s sq_norms = pack_row(p, values, <const char *>values, row, row).norm
+    p.sizes[centre].norm = f32_sum(sq_norms)
+    p.bias[slot] = (1 - p.margin) * p.sizes[centre].norm
+    for j in range(d):
+        exact[j * PANEL] = values[j]
+    for j in range(p.n_pairs):
+        filtered[2 * j * PANEL], filtered[2 * j * PANEL + 1] = (
+            -2 * row[2 * j], -2 * row[2 * j + 1]
+        )
+    if p.i16_filter != NULL:
+        pack_centre_i16(p, centre, sq_norms)
+
+
+cdef inline void pack_centre_i16(Panels *p, Py_ssize_t centre, f32s sq_norms) noexcept nogil:
+    cdef Py_ssize_t j, slot = p.slot_of[centre], n_steps = (p.n_pairs + 1) // 2
+    cdef int32_t *quantized = p.i16_rows + centre * p.i16_step
+    cdef int32_t *filtered = p.i16_filter + 2 * (slot // PANEL * n_steps * PANEL + slot % PANEL)
+    cdef float unit = quantize(
+        p.rows + centre * p.step, sq_norms, p.n_columns, quantized, &p.most_lost
+    )
+    p.sizes[centre].unit, p.i16_factors[slot] = unit, -2 * unit
+    for j in range(n_steps):
+        memcpy(filtered + 2 * j * PANEL, quantized + 2 * j, 8)
+
+
+cdef inline double scaled_sq_distance(
+    const double *a, const double *b, Py_ssize_t n, double scale
+) noexcept nogil:
+    cdef f64s diff, total = f64_broadcast(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by F64_LANES:
+        diff = (f64_load_up_to(a + j, n - j) - f64_load_up_to(b + j, n - j)) * f64_broadcast(scale)
+        total = f64_fma(diff, diff, total)
+    return f64_sum(total)
+
+
+cdef inline double largest_diff(const double *a, const double *b, Py_ssize_t n) noexcept nogil:
+    cdef f64s diff, largest = f64_broadcast(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by F64_LANES:
+        diff = f64_load_up_to(a + j, n - j) - f64_load_up_to(b + j, n - j)
+        largest = f64_max(largest, f64_max(diff, -diff))
+    return f64_largest(largest)

@@ -1,0 +1,1 @@
+"""Tallying rows by class, scoring them, and deciding."""

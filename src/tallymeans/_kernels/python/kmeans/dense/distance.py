@@ -1,0 +1,30 @@
+"""Squared distances from dense rows: (x - c)^2 added in float64, column by column."""
+
+import numpy as np
+
+from tallymeans._kernels.arrays import Floats, Labels
+from tallymeans._kernels.shared.blocks import Dense, dense_values, sum_in_order
+
+
+@np.errstate(all="ignore")
+def to_all(source: Dense, table: Floats, deciding: bool, out: Floats) -> bool:
+    """Distances to the columns of `table`, and whether all are finite.
+
+    Unless `deciding`, a compiled kernel may fuse its arithmetic and differ in the last bits.
+    """
+    out[:] = 0
+    for values, entries in zip(dense_values(source).T, table, strict=True):
+        out += (values[:, None] - entries) ** 2
+    return bool(np.isfinite(out).all())
+
+
+@np.errstate(all="ignore")
+def to_own(source: Dense, centres: Floats, labels: Labels, out: Floats) -> None:
+    """The deciding distance from each row to the centre that its label names."""
+    out[:] = sum_in_order(((dense_values(source) - centres[labels]) ** 2).T)
+
+
+def keep_smallest(sq_distances: Floats, indices: Labels, smallest: Floats) -> None:
+    """Each row's smallest values in order, ties to the lowest index, as many as fit."""
+    indices[:] = np.argsort(sq_distances, axis=1, kind="stable")[:, : indices.shape[1]]
+    smallest[:] = np.take_along_axis(sq_distances, indices, axis=1)

@@ -1,0 +1,1 @@
+"""The rounds of k-means++, and draws by error."""

@@ -1,0 +1,1 @@
+"""Nearest centres, distances and means of CSR rows."""

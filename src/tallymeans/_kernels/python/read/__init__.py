@@ -1,0 +1,1 @@
+"""Checking CSR indices, and copying chosen rows."""

@@ -1,0 +1,1 @@
+"""What serves Python's own objects and threads."""

@@ -1,0 +1,1 @@
+"""What both backends and their callers share: the records that kernels take, and plain rules."""

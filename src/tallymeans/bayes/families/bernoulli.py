@@ -1,0 +1,245 @@
+"""The Bernoulli family: each column is present or absent."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tallymeans._data.fields import COUNTS, Fields
+from tallymeans._data.tallies.base import Tally, add_up
+from tallymeans._data.values import NO_INFINITY, Rule, require
+from tallymeans._engine.config import kernels
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.steps import as_contiguous, by_columns, in_steps
+from tallymeans._kernels.arrays import Array, Floats, Labels
+from tallymeans._kernels.shared.bayes import PresenceTables, Screen, Zeros, as_presence, times
+from tallymeans._kernels.shared.blocks import Block, Labelled
+from tallymeans.bayes.families.family import (
+    LEAST_ALPHA,
+    Family,
+    LeaveOneOut,
+    count_importance,
+    pseudo_counts,
+)
+from tallymeans.bayes.families.leave_one_out import OwnCells, less, map_cells, units_of
+from tallymeans.bayes.families.likelihood import Likelihood, Scorer
+from tallymeans.bayes.families.screening import screen_for
+from tallymeans.bayes.families.tables import build_table, split_zeros
+
+_ONLY_SHARES = Rule(
+    lambda values: (values < 0) | (values > 1), "With binarize=None, X must lie between 0 and 1"
+)
+_SERIES_TERMS = 10
+_SERIES_REACH = 1 / 32  # to this power, it is below rounding
+
+
+def _threshold_for(binarize: float | None, dtype: np.dtype[Any]) -> float | None:
+    """The threshold as the data's own type spells it, so that 0.1 is never above 0.1."""
+    if binarize is None or dtype.kind != "f" or binarize > float(np.finfo(dtype).max):
+        return binarize
+    return float(dtype.type(binarize))
+
+
+@dataclass(frozen=True)
+class PresenceTally(Tally):
+    present: Floats
+    missing: Floats
+
+
+class BernoulliLikelihood(Likelihood):
+    """Scores rows from log P(present). The tables derived from that are made once, when needed."""
+
+    def __init__(self, log_present: Floats, binarize: float | None) -> None:
+        self.log_present, self.binarize = as_contiguous(log_present), binarize
+
+    @functools.cached_property
+    def tables(self) -> PresenceTables:
+        log_present = self.log_present
+        log_absent = build_table(
+            lambda columns, piece: np.log(-np.expm1(log_present[columns]), out=piece),
+            *log_present.shape,
+        )
+        log_odds = log_present - log_absent
+        all_absent = log_absent.sum(axis=0)
+        finite = bool(np.isfinite(log_odds).all())
+        return PresenceTables(log_present, log_absent, log_odds, all_absent, finite)
+
+    @functools.cached_property
+    def zeros(self) -> Zeros:
+        return split_zeros(self.tables.log_absent)
+
+    def terms(self, values: Floats, columns: Array, classes: Array, dtype: Any) -> Floats:
+        fractions = as_presence(values, _threshold_for(self.binarize, dtype))[0]
+        present = times(fractions, self.log_present[columns, classes])
+        return present + times(1 - fractions, self.tables.log_absent[columns, classes])
+
+    def probabilities(self) -> list[Floats]:
+        return [np.array([-np.expm1(row), np.exp(row)]) for row in self.log_present]
+
+    def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
+        score: Any = kernels.score_cells.presence if sparse else kernels.score.presence
+        tables, rest = self.tables, (self.zeros, log_prior) if sparse else (log_prior,)
+        return lambda block, out: score(
+            block, tables, _threshold_for(self.binarize, block.values.dtype), *rest, out
+        )
+
+    def screen(self, log_prior: Floats, dtype: Any) -> Screen | None:
+        if (threshold := _threshold_for(self.binarize, dtype)) is None:
+            return None
+        return screen_for(self.tables.log_odds, log_prior + self.tables.all_absent, threshold)
+
+
+@dataclass(frozen=True)
+class BernoulliFamily(Family[PresenceTally]):
+    """P(present) has a Beta(alpha, beta) prior."""
+
+    alpha: Any = 1.0
+    beta: Any = None
+    binarize: float | None = 0.0
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (NO_INFINITY, _ONLY_SHARES) if self.binarize is None else (NO_INFINITY,)
+
+    def tally(self, labelled: LabelledRows) -> PresenceTally:
+        k, d = labelled.n_labels, labelled.rows.n_columns
+        threshold = _threshold_for(self.binarize, labelled.rows.dtype)
+
+        def add(block: Block, owned: Labelled, weights: Floats, tables: list[Floats]) -> None:
+            require(kernels.count.add_presence(block, owned, threshold, weights, *tables))
+
+        parts = labelled.tally(lambda: [np.zeros((k, d)), np.zeros((k, d))], add, 0.25, 16 * k * d)
+        return add_up((PresenceTally(w, *tables) for w, tables in parts))
+
+    def _smoothing(self, alpha: Any, n_columns: int, least: float) -> tuple[Floats, Floats]:
+        alphas = pseudo_counts(alpha, n_columns, least)
+        return alphas, alphas if self.beta is None else pseudo_counts(self.beta, n_columns, least)
+
+    def estimate(self, tally: PresenceTally) -> BernoulliLikelihood:
+        smoothing = self._smoothing(self.alpha, tally.present.shape[1], 0)
+        return BernoulliLikelihood(_log_present(tally, *smoothing), self.binarize)
+
+    def leave_one_out(self, tally: PresenceTally, alphas: Sequence[Any]) -> LeaveOneOut:
+        def complete(present: Floats, missing: Floats) -> tuple[Floats, Floats]:
+            absent = np.maximum(tally.class_weights[:, None] - missing - present, 0)
+            return absent, present + absent
+
+        counts = tally.present, *by_columns(complete, tally.present, tally.missing)
+        scorers = []
+        for alpha in alphas:
+            smoothing = self._smoothing(alpha, tally.present.shape[1], LEAST_ALPHA)
+            full = BernoulliLikelihood(_log_present(tally, *smoothing), self.binarize)
+            scorers.append(_leave_one_out(full, counts, smoothing))
+        return lambda labelled: (score(labelled) for score in scorers)
+
+    def importance(self, tally: PresenceTally) -> Floats:
+        alphas, betas = self._smoothing(self.alpha, tally.present.shape[1], 0)
+        sizes = tally.class_weights[:, None] - tally.missing
+        return count_importance(tally.present, sizes, alphas, alphas + betas, tally.class_weights)
+
+    def store(self, tally: PresenceTally, likelihood: BernoulliLikelihood) -> dict[str, Any]:
+        return {
+            "counts": tally.present,
+            "missing": tally.missing,
+            "log_prob": likelihood.log_present,
+        }
+
+    def restore(
+        self, fields: Fields, class_weights: Floats, width: int
+    ) -> tuple[PresenceTally, BernoulliLikelihood]:
+        k = len(class_weights)
+        tables = (fields.table(name, (k, width), COUNTS) for name in ("counts", "missing"))
+        log_prob = fields.table("log_prob", (width, k), "logarithms of probabilities")
+        return PresenceTally(class_weights, *tables), BernoulliLikelihood(log_prob, self.binarize)
+
+
+def _log_present(tally: PresenceTally, alphas: Floats, betas: Floats) -> Floats:
+    def fill(columns: slice, piece: Floats) -> None:
+        counted = tally.present[:, columns]
+        present = counted + alphas[columns]
+        absent = tally.class_weights[:, None] - counted
+        if (missing := tally.missing[:, columns]).any():
+            absent -= missing
+            # These weights were summed apart, which can leave a remainder of mere rounding.
+            absent[(missing > 0) & (absent < 1e-12 * tally.class_weights[:, None])] = 0
+        absent += betas[columns]
+        # Unlike log(p), this keeps the digits of 1 - p when p is near 1.
+        log_prob = -np.log1p(np.divide(absent, present, out=absent), out=absent)
+        log_prob[np.isnan(log_prob)] = np.log(0.5)
+        piece[:] = log_prob.T
+
+    return build_table(fill, *tally.present.shape[::-1])
+
+
+def _leave_one_out(
+    full: BernoulliLikelihood, counts: tuple[Floats, ...], smoothing: tuple[Floats, Floats]
+) -> Callable[[LabelledRows], Floats]:
+    """`counts` are of presence, absence and both; `smoothing` is for the first two."""
+    (present, absent, observed), (alphas, betas) = counts, smoothing
+    totals, priors = present.sum(axis=0), alphas + betas
+    absent_logs, observed_logs = _LogSums(absent, betas), _LogSums(observed, priors)
+
+    def score(labelled: LabelledRows) -> Floats:
+        labels, units = labelled.labels, units_of(labelled)
+        scores, threshold = (
+            full.scores(labelled.rows, len(present)),
+            _threshold_for(full.binarize, labelled.rows.dtype),
+        )
+        # The own class's score if the row were empty, which each of its cells then corrects.
+        own = absent_logs(labels, units) - observed_logs(labels, units)
+
+        def correct(cells: OwnCells) -> None:
+            x, unit, columns = cells.values, cells.each(cells.row_units), cells.columns
+            x = x if threshold is None else np.where(np.isnan(x), x, x > threshold)
+            is_sole = (x > 0) & (less(totals[columns], unit * x) == 0)
+            lacking, beta = cells.own(absent), betas[columns]
+            log_size = np.log(less(cells.own(observed), unit) + priors[columns])
+            term = x * np.log(less(cells.own(present), unit * x) + alphas[columns])
+            term += (1 - x) * np.log(less(lacking, unit * (1 - x)) + beta) - log_size
+            term[np.isnan(x) | is_sole] = 0
+            own[cells.span] += cells.sums(term - (np.log(less(lacking, unit) + beta) - log_size))
+            sole, x = cells.only(is_sole), x[is_sole]
+            terms = x * np.log(present[:, sole.columns] + alphas[sole.columns])
+            terms += (1 - x) * np.log(absent[:, sole.columns] + betas[sole.columns])
+            terms -= np.log(observed[:, sole.columns] + priors[sole.columns])
+            scores[cells.span] -= sole.sums(terms.T)
+
+        map_cells(labelled, correct, breadth=1 + len(present) // 16)
+        scores[np.arange(len(labels)), labels] = own
+        return scores
+
+    return score
+
+
+class _LogSums:
+    """For each row, the sum over all the columns of log(its class's count - its unit + added)."""
+
+    def __init__(self, counts: Floats, added: Floats) -> None:
+        self._counts, self._added = counts, added
+        self._series: dict[tuple[int, float], tuple[list[float], Array]] = {}
+        by_step = in_steps(counts, lambda c: np.log(less(counts[c], 1.0) + added).sum(axis=1))
+        self._of_whole_units = np.concatenate(by_step)
+
+    def __call__(self, labels: Labels, units: Floats) -> Floats:
+        sums = self._of_whole_units[labels]
+        for label in np.unique(labels[units < 1]):
+            rows = np.flatnonzero((labels == label) & (units < 1))
+            distinct, position = np.unique(units[rows], return_inverse=True)
+            sums[rows] = self._of_fractions(label, distinct)[position]
+        return sums
+
+    def _of_fractions(self, label: int, units: Floats) -> Floats:
+        """Large counts go through the series of log(1 - t), so that many weights cost no more."""
+        counts, added = self._counts[label], self._added
+        scale = math.ldexp(1, math.frexp(units[-1])[1])
+        if (label, scale) not in self._series:
+            is_large = scale < _SERIES_REACH * counts
+            large, powers = (counts + added)[is_large], range(1, 1 + _SERIES_TERMS)
+            terms = [np.log(large).sum(), *(-((scale / large) ** p).sum() / p for p in powers)]
+            self._series[label, scale] = terms, np.flatnonzero(~is_large)
+        terms, small = self._series[label, scale]
+        of_small = [np.log(less(counts[small], unit) + added[small]).sum() for unit in units]
+        return np.polynomial.polynomial.polyval(units / scale, terms) + of_small

@@ -1,0 +1,117 @@
+"""The assigners of rows that are all at hand, dense or CSR."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from tallymeans._data.values import require
+from tallymeans._engine.config import kernels
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.rows import SparseRows
+from tallymeans._kernels.arrays import Floats, Labels, Positions
+from tallymeans._kernels.shared.blocks import Labelled
+from tallymeans._kernels.shared.dense import MeanReport
+from tallymeans._kernels.shared.sparse import SPARSE_STATS, SparseSums
+from tallymeans.cluster.assign.assigner import Assigner, Assignment, farthest_rows
+from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
+from tallymeans.cluster.assign.dense import DenseCodebook
+from tallymeans.cluster.assign.sparse import SparseCodebook
+from tallymeans.cluster.metric import Points
+from tallymeans.cluster.update.sums import DenseSums, Step
+
+
+class InMemoryAssigner(Assigner):
+    def __init__(self, points: Points, codebook: Codebook) -> None:
+        super().__init__(points.metric, codebook)
+        self.points = points
+        self.labels: Labels = np.zeros(points.rows.n_rows, np.int32)
+
+    def assignment(self) -> Assignment:
+        sq_distances = self.codebook.own_distances(self.points.rows, self.labels)
+        error = weighted_sum(sq_distances, self.points.weights)
+        return Assignment(
+            self.labels.copy(), sq_distances, error, int(np.count_nonzero(self.sizes))
+        )
+
+    def _farthest_rows(self, count: int) -> Floats:
+        rows, weights, metric = self.points
+        sq_distances = self.codebook.own_distances(rows, self.labels)
+        chosen = farthest_rows(sq_distances, weights, metric.resolution(rows.n_columns), count)
+        return rows.take(chosen).to_array()
+
+
+class DenseAssigner(InMemoryAssigner):
+    codebook: DenseCodebook
+
+    def __init__(self, points: Points, centres: Floats) -> None:
+        super().__init__(points, DenseCodebook(centres, points.rows))
+        labelled = LabelledRows(points.rows, self.labels, len(centres), points.weights)
+        self._sums = DenseSums(labelled, centres)
+        self._previous: Labels | None = None
+
+    def _assign(self) -> Floats:
+        n_moved = self.codebook.assign(self.points.rows, self.labels, self._previous)
+        if self._previous is None:
+            self._sums.add_all()
+            self._previous = np.empty_like(self.labels)
+        elif n_moved:
+            self._sums.move_rows(self._previous, 2 * n_moved)
+        self._means, self._report = self._sums.exact_means(self.codebook.centres, self.metric.style)
+        return self._report.weights
+
+    def _update(self) -> Step:
+        step = Step.of(self._report)
+        if step.shift:
+            self.codebook.move_to(self._means)
+        return step
+
+
+class SparseAssigner(InMemoryAssigner):
+    """The clusters' sums are kept, and only the rows that changed cluster are moved."""
+
+    codebook: SparseCodebook
+
+    def __init__(self, points: Points, centres: Floats) -> None:
+        super().__init__(points, SparseCodebook(*centres.shape))
+        k, nowhere = len(centres), np.full_like(self.labels, -1)
+        self._labelled = Labelled(self.labels, points.weights, range(k))
+        self._kept = SparseSums(np.zeros(centres.shape), nowhere, np.zeros(k, SPARSE_STATS))
+        self._kept_sizes, self._report = np.zeros(k, np.int64), MeanReport.blank(k)
+        self.place(centres)
+
+    def place(self, centres: Floats) -> None:
+        super().place(centres)
+        self._is_displaced = True
+
+    def _assign(self) -> Positions:
+        self.codebook.assign(self.points.rows, self.labels)
+        return self._list_moves()
+
+    def _list_moves(self) -> Positions:
+        sizes = self._kept_sizes.copy()
+        self._moves = kernels.sparse_means.list_moves(self._labelled, self._kept.labels, sizes)
+        return sizes
+
+    def _update(self) -> Step:
+        starts, self._kept_sizes = self._moves.starts, self.sizes
+        changed = (self._is_displaced | (starts[:-1:2] < starts[2::2])).nonzero()[0]
+        self._kept.labels[:], self._is_displaced = self.labels, False
+        # The clusters that did not change keep their figures, and the last step keeps its arrays.
+        weights, sq_shifts, errors, unused = self._report
+        self._report = MeanReport(weights.copy(), np.zeros_like(sq_shifts), errors.copy(), unused)
+        self.codebook.average(
+            self.points.rows, self._moves, self._kept, changed, self.metric.style, self._report
+        )
+        step = Step.of(self._report)
+        require(step.shift + step.error < math.inf)
+        if not step.shift:
+            # No assignment follows, to replace the moves that have now been made.
+            self._list_moves()
+        return step
+
+
+def assigner_for(points: Points) -> Callable[[Floats], InMemoryAssigner]:
+    """Given centres, it makes the assigner that suits these rows."""
+    return partial(SparseAssigner if isinstance(points.rows, SparseRows) else DenseAssigner, points)

@@ -1,0 +1,1 @@
+"""Starting centres: `starts` reads `init`, `plusplus` is k-means++, and `trials` its passes."""

@@ -1,0 +1,132 @@
+"""The sums from which Lloyd's iterations take their means. Only rows that changed cluster move."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallymeans._engine.blocks import busy_threads, map_spans
+from tallymeans._engine.config import kernels
+from tallymeans._engine.lanes import STRIPE_BYTES, LabelledRows
+from tallymeans._engine.rows import ConvertedRows
+from tallymeans._engine.steps import cut
+from tallymeans._kernels.arrays import Array, Floats, Labels
+from tallymeans._kernels.shared.blocks import Labelled
+from tallymeans._kernels.shared.dense import CLUSTER_STATS, CentreStyle, ClusterSums, MeanReport
+
+#: A stripe has this many rows for each cluster, so that adding up the stripes costs little.
+_STRIPE_ROWS_A_CLUSTER = 512
+_MOST_STRIPES = 64
+_SPARE_ENTRIES = 8  # between stripes, so that no two share a cache line
+
+
+class Step(NamedTuple):
+    """What a move to the means did."""
+
+    weights: Floats  # by cluster
+    errors: Floats  # by cluster: the weighted sum of squared distances
+    shift: float  # the sum of the centres' squared moves
+    error: float
+    relative_move: float  # the mean of each squared move over its own cluster's variance
+
+    @staticmethod
+    def of(report: MeanReport) -> "Step":
+        return Step(report.weights, report.errors, *kernels.means.add_up_step(report))
+
+
+class DenseSums:
+    """Each cluster's sums about an anchor, for dense rows. They start empty."""
+
+    def __init__(self, labelled: LabelledRows, anchors: Floats) -> None:
+        (k, d), n_rows = anchors.shape, labelled.rows.n_rows
+        most = min(_MOST_STRIPES, STRIPE_BYTES // (8 * (k + _SPARE_ENTRIES) * (d + 4)))
+        n_stripes = 2 ** int(math.log2(max(1, min(most, n_rows // (_STRIPE_ROWS_A_CLUSTER * k)))))
+        shape = n_stripes, k + _SPARE_ENTRIES * (n_stripes > 1)
+        self._labelled = labelled
+        self.tables = ClusterSums(
+            anchors.copy(),
+            np.zeros((*shape, d)),
+            np.zeros(shape, CLUSTER_STATS),
+            math.ceil(n_rows / n_stripes),
+        )
+
+    def add_all(self) -> None:
+        labels = self._labelled.labels
+        self.move_rows(np.full_like(labels, -1), len(labels))
+
+    def move_rows(self, previous: Labels, n_updates: int) -> None:
+        """Move each row from its `previous` cluster, which may be -1 for none, to its label's."""
+        labelled, tables = self._labelled, self.tables
+        n_rows, n_stripes = labelled.rows.n_rows, len(tables.offsets)
+        if isinstance(labelled.rows, ConvertedRows) and n_updates < n_rows / 2:
+            return self._move_few_rows(previous)
+
+        def add(_: int, block: Any, owned: Labelled, span: slice) -> None:
+            kernels.means.move_rows(block, owned, previous[span], tables, span.start)
+
+        cost = 0.2 + n_updates / n_rows * (10 + labelled.rows.n_columns / 3)
+        # The kernel keeps the stripes apart itself, so one call can take several.
+        each = max(1, n_stripes // max(1, 2 * busy_threads(n_rows * cost) - 2))
+        stripes = cut(range(n_rows), each * tables.stripe_rows)
+        labelled.visit(add, cost, stripes, labelled.shares(len(stripes), cost))
+
+    def _move_few_rows(self, previous: Labels) -> None:
+        """Converting the few rows that moved beats converting them all."""
+        labelled = self._labelled
+        for stripe in cut(range(len(previous)), self.tables.stripe_rows):
+            moved = stripe.start + np.flatnonzero(labelled.labels[stripe] != previous[stripe])
+            for span in cut(range(len(moved)), labelled.rows.block_limit):
+                piece = labelled.take(moved[span])
+                block: Any = piece.rows.block(slice(None))
+                owned = Labelled(piece.labels, piece.weights, range(piece.n_labels))
+                kernels.means.move_rows(
+                    block, owned, previous[moved[span]], self.tables, stripe.start
+                )
+
+    def means(
+        self, old: Floats, style: CentreStyle, inherited: Floats | None = None
+    ) -> tuple[Floats, MeanReport]:
+        """The centres that follow `old`. With `inherited`, each anchor counts with that weight."""
+        (k, d), tables = old.shape, self.tables
+        new, report = np.empty_like(old), MeanReport.blank(k)
+        map_spans(
+            k,
+            lambda span: kernels.means.find_means(tables, inherited, old, style, span, new, report),
+            30 + d * (2 + len(tables.offsets) / 3),
+        )
+        return new, report
+
+    def exact_means(self, old: Floats, style: CentreStyle) -> tuple[Floats, MeanReport]:
+        """Sums that have lost digits are first made afresh.
+
+        They are taken about a member, which is exact if all are equal. If that one turns out to be
+        an outlier, they are taken about the mean.
+        """
+        new, report = self.means(old, style)
+        if report.needs_recompute.any():
+            self.recompute(report.needs_recompute)
+            new, report = self.means(old, style)
+            if report.needs_recompute.any():
+                self.recompute(report.needs_recompute, self.means(old, CentreStyle())[0])
+                new, report = self.means(old, style)
+        return new, report
+
+    def recompute(self, is_chosen: Array, anchors: Floats | None = None) -> None:
+        """Sum these clusters afresh: about the given anchors, or else each about a member."""
+        labelled, tables, chosen = self._labelled, self.tables, np.flatnonzero(is_chosen)
+        labels, is_member = labelled.labels, is_chosen[labelled.labels]
+        members = np.flatnonzero(
+            is_member if labelled.weights is None else is_member * labelled.weights
+        )
+        if anchors is not None:
+            tables.anchors[chosen] = anchors[chosen]
+        elif len(members):
+            last = np.full(len(is_chosen), members[0])
+            last[labels[members]] = members
+            tables.anchors[chosen] = labelled.rows.take(last[chosen]).to_array()
+        tables.offsets[:, chosen] = tables.cluster_stats[:, chosen] = 0
+        self.move_rows(np.where(is_member, np.int32(-1), labels), len(members))
+
+    def totals(self, name: str) -> Floats:
+        """One field of the clusters' statistics, over all the stripes."""
+        return self.tables.cluster_stats[name][:, : len(self.tables.anchors)].sum(axis=0)

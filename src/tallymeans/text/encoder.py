@@ -1,0 +1,78 @@
+"""A column of texts as counts of words."""
+
+import functools
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tallymeans._data.errors import check_table_size
+from tallymeans._data.fields import Fields
+from tallymeans._data.matrices import as_rows
+from tallymeans._data.table.encoders import Encoder, checked_levels
+from tallymeans._data.table.reading import Table
+from tallymeans._engine.config import kernels
+from tallymeans._engine.rows import Rows
+from tallymeans._kernels.arrays import Array, Floats, Positions
+from tallymeans.text.census import Census
+from tallymeans.text.counting import Tokenizer
+from tallymeans.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Words(Encoder):
+    """Until it knows any words, it has one slot, which nothing matches."""
+
+    words: Sequence[str] = ()
+    is_solitary = True
+
+    @functools.cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(list(self.words) or [""])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A compiled lexicon cannot travel between Dask's workers.
+        return {"kinds": self.kinds, "words": self.words}
+
+    def _texts(self, table: Table) -> Array:
+        return table.columns[next(iter(self.kinds))].texts()
+
+    def encode(self, table: Table) -> Rows:
+        return as_rows(Tokenizer().matrix(self._texts(table), self._vocabulary), "MixedNB")
+
+    def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
+        texts = self._texts(table)
+        if weights is not None:
+            texts[weights == 0] = None
+        census = Census(texts, Tokenizer(), keep_rows=True)
+        counts = census.matrix(chosen := census.in_order())
+        counts.resize(len(texts), max(1, len(chosen)))
+        return replace(self, words=census.vocabulary(chosen).terms), as_rows(counts, "MixedNB")
+
+    def union(self, others: Sequence[Self]) -> Self:
+        # Sorted runs, which Python's sort merges.
+        words = dict.fromkeys(itertools.chain(self.words, *(other.words for other in others)))
+        return replace(self, words=sorted(words))
+
+    def slots_of(self, other: Self) -> Positions:
+        if len(other.words) == len(self.words):
+            return np.arange(len(self.words))
+        return self._vocabulary.lexicon().numbers_of(kernels.words.Lexicon(other.words)).astype(int)
+
+    def starts(self, n_classes: int) -> Positions:
+        name, n_words = next(iter(self.kinds)), len(self.words)
+        cause = f"The {n_words:,} words of column {name!r}, by {n_classes:,} classes,"
+        check_table_size(n_words * n_classes, cause, "Count them with WordCounter and min_df.")
+        return np.arange(max(1, n_words) + 1)
+
+    def feature_names(self, name_of: dict[Hashable, str]) -> Array:
+        column = super().feature_names(name_of)[0]
+        return np.array([f"{column}: {word}" for word in self._vocabulary.terms], object)
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"words": list(self.words)}
+
+    def restored(self, fields: Fields) -> Self:
+        return replace(self, words=checked_levels(fields, fields.raw("words"), str))
