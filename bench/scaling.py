@@ -2,8 +2,9 @@
 
 The library is told that it has 16 threads, but each job's tasks run in turn. They are timed, and
 dealt in order to whichever of 16 imaginary threads is free first; time between jobs is serial. The
-speed-up is over the same fit on one thread. This ignores memory bandwidth and queueing for the GIL,
-so the share of the work that holds the GIL is given too: its inverse bounds any speed-up.
+speed-up is over the tasks in turn. Cutting work up has a cost, so the speed-up over the fit on one
+thread is given too. Both ignore memory bandwidth and queueing for the GIL, so the share of the work
+that holds the GIL is given: its inverse bounds any real speed-up.
 
 `--threads 1 2 4` times real threads instead.
 """
@@ -26,7 +27,7 @@ import tallymeans as tm
 from tallymeans._engine import threads
 
 CORES = 16
-REPEATS = 5
+REPEATS = 7
 ITERATIONS = 50
 
 #: A signal's handler runs in the interrupted thread, so it can ask whether that holds the GIL.
@@ -87,35 +88,41 @@ def seconds(fit, n_threads):
 
 @contextlib.contextmanager
 def simulated_threads():
-    """Yields a list that gets the seconds which each job's threads would have saved."""
-    saved, depth = [], 0
+    """Yields a list that gets, for each job, the times between which its tasks ran."""
+    jobs, depth = [], 0
 
     class TimedJob(threads._Job):
         def work(self):
             nonlocal depth
-            task, free_at = self.task, [0.0] * CORES
+            task, times = self.task, [time.perf_counter()]
 
             def timed(item):
-                start = time.perf_counter()
                 result = task(item)
-                heapq.heapreplace(free_at, free_at[0] + time.perf_counter() - start)
+                times.append(time.perf_counter())
                 return result
 
             self.task, depth = timed, depth + 1
             super().work()
             # A job within a task counts as part of that task.
             if (depth := depth - 1) == 0:
-                saved.append(sum(free_at) - max(free_at))
+                jobs.append(times)
 
     with mock.patch.object(threads, "_Job", TimedJob), mock.patch.object(threads._pool, "call"):
         # A plain function, since a mock would time its own bookkeeping.
         threads._pool.call = lambda *_: None
-        yield saved
+        yield jobs
 
 
 def simulated_seconds(fit):
-    with simulated_threads() as saved:
-        return seconds(fit, CORES) - sum(saved)
+    """With the tasks in turn, and as they would have been shared out."""
+    with simulated_threads() as jobs:
+        shared_out = in_turn = seconds(fit, CORES)
+    for times in jobs:
+        free_at = [0.0] * CORES
+        for duration in np.diff(times):
+            heapq.heapreplace(free_at, free_at[0] + duration)
+        shared_out -= sum(free_at) - max(free_at)
+    return in_turn, shared_out
 
 
 def build_sampler(folder):
@@ -140,22 +147,22 @@ def gil_share(fit, sampler):
 
 
 def simulate(names):
-    print(f"| Fit | One thread | Speed-up on {CORES} | Floor | Holding the GIL |")
-    print("|---|--:|--:|--:|--:|")
+    print(f"| Fit | One thread | Speed-up on {CORES} | Floor | Over one thread | Holding the GIL |")
+    print("|---|--:|--:|--:|--:|--:|")
     missed = []
     with tempfile.TemporaryDirectory() as folder:
         sampler = build_sampler(folder)
         for name in names:
             fit, floor = FITS[name][0](), FITS[name][1]
-            pairs = [(seconds(fit, 1), simulated_seconds(fit)) for _ in range(REPEATS)]
-            one, many = np.min(pairs, axis=0)
+            runs = [(seconds(fit, 1), *simulated_seconds(fit)) for _ in range(REPEATS)]
+            one, in_turn, many = np.min(runs, axis=0)
             share = gil_share(fit, sampler)
             print(
-                f"| {name} | {one * 1e3:,.0f} ms | {one / many:.1f} | {floor} "
-                f"| {share * one * 1e3:.1f} ms, {share:.1%} |",
+                f"| {name} | {one * 1e3:,.0f} ms | {in_turn / many:.1f} | {floor} "
+                f"| {one / many:.1f} | {share * in_turn * 1e3:.1f} ms, {share:.1%} |",
                 flush=True,
             )
-            missed += [name] * int(one / many < floor)
+            missed += [name] * int(in_turn / many < floor)
     return f"Below the floor: {'; '.join(missed)}" if missed else None
 
 

@@ -198,14 +198,14 @@ def test_an_interrupt_calls_off_the_helpers():
 
 def test_watching_ends_with_a_change_or_with_patience(backend):
     counter = np.array([3])
-    assert kernels.waiting.spin_wait(counter, 2, 10**12, 1000)
-    assert not kernels.waiting.spin_wait(counter, 3, 1000, 10**12)
+    assert kernels.waiting.spin_wait(counter, 2, 10**12)
+    assert not kernels.waiting.spin_wait(counter, 3, 1000)
 
 
 def test_a_watching_thread_lets_others_run(compiled):
     counter = np.array([3])
     threading.Timer(0.01, counter.fill, [4]).start()
-    assert kernels.waiting.spin_wait(counter, 3, 60 * 10**9, 0)
+    assert kernels.waiting.spin_wait(counter, 3, 60 * 10**9)
 
 
 def test_the_earliest_error_is_the_one_raised():

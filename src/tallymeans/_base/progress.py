@@ -1,7 +1,7 @@
 """Telling scikit-learn's callbacks, such as its progress bar, how a fit is going."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import sklearn
 from sklearn.callback import CallbackSupportMixin
@@ -40,9 +40,11 @@ class Task:
         params: dict[str, Any],
         n_subtasks: int = 0,
         method: str = "fit",
-    ) -> Self:
+    ) -> "Task":
         """For a method under scikit-learn's `with_callbacks`. `params` are its extra keywords."""
         metadata = _routed(estimator, method, sample_weight, params)
+        if not any("callback" in name for name in vars(estimator)):
+            return SILENT
         context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
         return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))
 
@@ -61,7 +63,7 @@ class Task:
 
 
 class _Silent(Task):
-    """For work within a fit that its callbacks do not hear of."""
+    """For work that no callback hears of."""
 
     def __init__(self) -> None:
         self.is_called_off = False

@@ -3,6 +3,7 @@
 Costs are rough nanoseconds on one core. They decide how the work is cut, and nothing else.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -19,8 +20,7 @@ Result = TypeVar("Result")
 _SHORTEST_TASK = 80_000  # a shorter one does not repay handing it to a thread
 _LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
 _TWIN_SLOWDOWN = 60
-#: This many threads that each start the shortest task, again and again, leave the GIL mostly free.
-_THREADS_FOR_THE_GIL = 4
+_HAND_OVER = 5_000  # for which a task holds the GIL, so that no other can start
 
 
 def task_count(cost: float, overhead: float = 0) -> int:
@@ -29,9 +29,10 @@ def task_count(cost: float, overhead: float = 0) -> int:
 
 
 def busy_threads(cost: float, overhead: float = 0) -> int:
-    """How many threads a job has work for."""
-    count = task_count(cost, overhead)
-    return count if count == 1 else min(count, thread_count())
+    """How many threads a job has work for. With t of them it takes cost / t + t hand-overs."""
+    if task_count(cost, overhead) == 1:
+        return 1
+    return min(thread_count(), max(2, math.isqrt(int(cost / (_HAND_OVER + overhead)))))
 
 
 def longest_run(cost: float) -> int:
@@ -65,16 +66,29 @@ def map_blocks(
     if rows.n_rows <= unit or (rows.n_rows <= most_rows and is_one_task(rows, cost)):
         whole = slice(0, rows.n_rows)
         return [task(rows.block(whole), whole)]
-    n_units, n_threads = math.ceil(rows.n_rows / unit), busy_threads(rows.n_rows * cost)
-    longest = max(1, min(most_rows, rows.block_limit, longest_run(cost)) // unit)
-    # The more threads there are to queue for the GIL, the less often each may come back to it.
-    shortest = math.ceil(_SHORTEST_TASK * max(1, n_threads / _THREADS_FOR_THE_GIL) / cost / unit)
+    spans = shrinking_spans(rows.n_rows, cost, unit, min(most_rows, rows.block_limit))
+    return run_all(lambda span: task(rows.block(span), span), spans)
+
+
+def shrinking_spans(length: int, cost: float, unit: int, most: int) -> list[slice]:
+    """Of items whose costs vary. They start at multiples of `unit`, and hold about `most`."""
+    n_threads, longest = busy_threads(length * cost), max(1, min(most, longest_run(cost)) // unit)
+    # The more threads there are, the more hand-overs a task must outlast, and the slower each is.
+    shortest = math.ceil(max(_SHORTEST_TASK, n_threads**2 * _HAND_OVER / 4) / cost / unit)
+    return _shrinking_spans(length, unit, n_threads, shortest, longest)
+
+
+# A fit makes the same pass many times.
+@functools.lru_cache(8)
+def _shrinking_spans(
+    length: int, unit: int, n_threads: int, shortest: int, longest: int
+) -> list[slice]:
+    """Blocks shrink toward the end, so that threads finish together after few hand-overs."""
+    n_units, spans, start = math.ceil(length / unit), [], 0
     if n_units < 2 * n_threads * shortest:
         shortest = math.ceil(n_units / n_threads)
-    spans, start = [], 0
     while start < n_units:
-        # Blocks shrink toward the end, so that threads finish together after few hand-overs.
         stop = start + min(longest, max(shortest, (n_units - start) // (2 * n_threads - 1)))
-        spans.append(slice(start * unit, min(stop * unit, rows.n_rows)))
+        spans.append(slice(start * unit, min(stop * unit, length)))
         start = stop
-    return run_all(lambda span: task(rows.block(span), span), spans)
+    return spans

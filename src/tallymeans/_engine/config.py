@@ -3,15 +3,18 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Context, ContextVar, copy_context
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from tallymeans._engine.backends import load_backend, usable_backends
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _REQUESTED_BACKEND = os.environ.get("TALLYMEANS_BACKEND")
 _BACKENDS = usable_backends(_REQUESTED_BACKEND)
@@ -58,6 +61,16 @@ def settings_for_tasks(n_threads: int) -> Context:
     context = copy_context()
     context.run(_n_threads.set, n_threads)
     return context
+
+
+def with_settings_fixed(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that runs many short jobs: counting the threads takes as long as one."""
+
+    @functools.wraps(function)
+    def fixed(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        return settings_for_tasks(thread_count()).run(function, *arguments, **options)
+
+    return fixed
 
 
 def get_config() -> dict[str, Any]:

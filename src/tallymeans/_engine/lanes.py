@@ -70,7 +70,7 @@ class LabelledRows(Generic[Data]):
         most = task_count(n_rows * cost / 2, 4 * table_bytes)
         most = max(1, min(most, math.isqrt(8 * most), STRIPE_BYTES // table_bytes))
         stripes = cut(range(n_rows), math.ceil(n_rows / 2 ** int(math.log2(most))))
-        tables, shares = [new_tables() for _ in stripes], self.shares(len(stripes), cost)
+        tables, shares = [new_tables() for _ in stripes], self._shares(len(stripes), cost)
         # Lanes that wrote to one short array would fight over its cache lines.
         weights = [{share: np.zeros(self.n_labels) for share in shares} for _ in stripes]
 
@@ -80,7 +80,7 @@ class LabelledRows(Generic[Data]):
         self.visit(add_block, cost, stripes, shares)
         return [(sum(w.values()), t) for w, t in zip(weights, tables, strict=True)]  # type: ignore[misc]
 
-    def shares(self, n_stripes: int, cost: float) -> list[range]:
+    def _shares(self, n_stripes: int, cost: float) -> list[range]:
         """Runs of labels with about as many rows each, if the stripes leave threads idle."""
         total = self.rows.n_rows * cost
         n_threads = busy_threads(total)

@@ -36,7 +36,9 @@ def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tu
     A table of a single column stands for all of them.
     """
     largest = max(tables, key=np.size)
-    if largest.nbytes <= _STEP_BYTES:
+    # NumPy's temporaries should stay in cache, but a step should read whole cache lines.
+    step_bytes = min(_STEP_BYTES, max(_STEP_BYTES // 32, 64 * largest.nbytes // largest.shape[-1]))
+    if largest.nbytes <= min(_STEP_BYTES, 4 * step_bytes):
         return function(*tables)
 
     def of(columns: slice) -> tuple[Array, ...]:
@@ -49,7 +51,7 @@ def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tu
         for result, part in zip(results, of(columns), strict=True):
             result[..., columns] = part
 
-    in_steps(largest, fill, axis=-1)
+    run_all(fill, cut(range(n_columns), max(1, step_bytes * n_columns // largest.nbytes)))
     return results
 
 

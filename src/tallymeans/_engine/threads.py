@@ -8,7 +8,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -19,8 +19,6 @@ Result = TypeVar("Result")
 
 #: Nanoseconds that a thread stays awake for another. Jobs come in quick runs, and waking is slow.
 _PATIENCE = 300_000
-#: Nanoseconds for a caller to reach its first kernel, and for a helper to go back to watching.
-_CALLER_GRACE, _HELPER_GRACE = 10_000, 3_000
 #: A helper that has had no work for this long ends, so that a later fork finds no threads.
 _IDLE_SECONDS = 0.25
 _MOST_WAITING_CALLS = 32  # for each helper
@@ -31,8 +29,8 @@ class _Job(Generic[Item, Result]):
 
     def __init__(self, task: Callable[[Item], Result], items: Sequence[Item]) -> None:
         self.task = task
-        self.pending = list(enumerate(items))[::-1]
-        self.results: dict[int, Result] = {}
+        self.items, self.pending = items, list(range(len(items) - 1, -1, -1))
+        self.results: list[Any] = [None] * len(items)
         self.errors: dict[int, BaseException] = {}
         self.helpers: list[threading.Lock] = []
         self.n_helped = np.zeros(1, np.int64)
@@ -40,11 +38,11 @@ class _Job(Generic[Item, Result]):
     def work(self) -> None:
         while True:
             try:
-                number, item = self.pending.pop()
+                number = self.pending.pop()
             except IndexError:
                 return
             try:
-                self.results[number] = self.task(item)
+                self.results[number] = self.task(self.items[number])
             except BaseException as error:
                 self.errors[number] = error
                 self.pending.clear()
@@ -53,19 +51,19 @@ class _Job(Generic[Item, Result]):
         with (busy := threading.Lock()):
             self.helpers.append(busy)
             self.work()
-        self.n_helped[0] += 1
+        kernels.waiting.announce(self.n_helped)
 
     def finish(self) -> None:
         """Wait for the helpers that began. One that comes later finds nothing to do."""
         self.pending.clear()
         spin_wait, n_helped = kernels.waiting.spin_wait, self.n_helped
         for busy in self.helpers:
-            while busy.locked() and spin_wait(n_helped, n_helped[0], _PATIENCE, _HELPER_GRACE):
+            while busy.locked() and spin_wait(n_helped, n_helped[0], _PATIENCE):
                 pass
             with busy:
                 pass
         # A helper's queue may hold on to the job; the data must not live on with it.
-        del self.task
+        del self.task, self.items
 
 
 class _Pool:
@@ -83,7 +81,7 @@ class _Pool:
     def call(self, function: Callable[[], None], n_helpers: int, settings: Context) -> None:
         for _ in range(n_helpers):
             self._calls.put(functools.partial(settings.copy().run, self._attend, function))
-        self._n_calls[0] += 1
+        kernels.waiting.announce(self._n_calls)
         with self._counting:
             n_new = max(0, n_helpers - self._n_hired)
             self._n_hired += n_new
@@ -123,7 +121,7 @@ class _Pool:
         function()
         seen = self._n_calls[0]
         if self._calls.empty():
-            kernels.waiting.spin_wait(self._n_calls, seen, _PATIENCE, _CALLER_GRACE)
+            kernels.waiting.spin_wait(self._n_calls, seen, _PATIENCE)
 
 
 _pool = _Pool()
@@ -149,4 +147,4 @@ def run_all(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
         job.finish()
     if job.errors:
         raise job.errors[min(job.errors)]
-    return [job.results.pop(number) for number in range(len(items))]
+    return vars(job).pop("results")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from tallymeans._base.progress import SILENT, Task
+from tallymeans._engine.config import with_settings_fixed
 from tallymeans._kernels.arrays import Floats
 from tallymeans.cluster import refinement
 from tallymeans.cluster.assign.assigner import Assigner
@@ -15,6 +16,7 @@ from tallymeans.cluster.assign.in_memory import InMemoryAssigner
 from tallymeans.cluster.lloyd import Lloyd, Solution
 
 
+@with_settings_fixed
 def train(
     assigner_at: Callable[[Floats], Assigner],
     starts: Iterable[Floats],

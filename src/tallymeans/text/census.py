@@ -6,6 +6,9 @@ i-th numbers its terms i, i + s, i + 2s and so on. No result depends on s.
 """
 
 import itertools
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,17 +103,23 @@ class Census:
         )
         starts = np.searchsorted(shards, np.arange(len(self._shards) + 1))
         for shard, span in zip(self._shards, itertools.pairwise(starts), strict=True):
-            lexicon.add(shard, own[slice(*span)])
+            lexicon.add(shard, own[slice(*span)], len(chosen))
         return Vocabulary.of(lexicon)
 
-    def matrix(self, chosen: Positions) -> Any:
-        """The texts' counts, with a column for each chosen term."""
+    def counted(self, chosen: Positions) -> tuple[Vocabulary, Any]:
+        """The vocabulary, and the texts' counts with a column for each of its terms."""
         columns = np.full(self._n_numbers, -1, np.int32)
         columns[chosen] = np.arange(len(chosen))
-        blocks = run_all(
-            lambda block: kernels.words.renumber(block[1], columns[block[0]]), self._blocks
+
+        def renumber(numbers: Labels, rows: TermCounts) -> TermCounts:
+            return kernels.words.renumber(rows, columns[numbers])
+
+        jobs: list[Callable[[], Any]] = [partial(self.vocabulary, chosen)]
+        jobs += [partial(renumber, *block) for block in self._blocks]
+        vocabulary, *blocks = (
+            run_all(operator.call, jobs) if len(jobs) > 2 else [job() for job in jobs]
         )
-        return stacked(blocks, len(chosen))
+        return vocabulary, stacked(blocks, len(chosen))
 
 
 def _even_bounds(blocks: list[BlockTerms], n_shards: int) -> list[int]:

@@ -160,7 +160,7 @@ class WordCounter(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # t
         else:
             census = Census(texts, tokenizer, keep_rows=keep_rows, keep_totals=self._prunes())
             chosen = self._choose_terms(census)
-            vocabulary, counts = census.vocabulary(chosen), census.matrix(chosen)
+            vocabulary, counts = census.counted(chosen)
         self._publish(self._term_attributes(vocabulary))
         task.end(dict)
         return counts

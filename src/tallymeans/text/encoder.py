@@ -47,9 +47,9 @@ class Words(Encoder):
         if weights is not None:
             texts[weights == 0] = None
         census = Census(texts, Tokenizer(), keep_rows=True)
-        counts = census.matrix(chosen := census.in_order())
-        counts.resize(len(texts), max(1, len(chosen)))
-        return replace(self, words=census.vocabulary(chosen).terms), as_rows(counts, "MixedNB")
+        vocabulary, counts = census.counted(census.in_order())
+        counts.resize(len(texts), max(1, len(vocabulary)))
+        return replace(self, words=vocabulary.terms), as_rows(counts, "MixedNB")
 
     def union(self, others: Sequence[Self]) -> Self:
         # Sorted runs, which Python's sort merges.

@@ -80,5 +80,5 @@ class Vocabulary:
         """These terms, and then those of the other that are new."""
         lexicon = kernels.words.Lexicon(())
         for part in (self, other):
-            lexicon.add(part.lexicon(), np.arange(len(part)))
+            lexicon.add(part.lexicon(), np.arange(len(part)), len(self) + len(other))
         return Vocabulary.of(lexicon)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallymeans._kernels.arrays import Array, Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 
 #: Centres that the dense search scores side by side. Groups are whole panels.
 PANEL_SIZE = 16
@@ -46,7 +46,7 @@ class ClusterSums(NamedTuple):
     anchors: Floats  # (k, d)
     offsets: Floats  # (stripes, k, d)
     cluster_stats: Array  # (stripes, k) of CLUSTER_STATS
-    stripe_rows: int
+    stripe_starts: Positions  # (stripes + 1,): the first row of each, and the end of the last
 
 
 class MeanReport(NamedTuple):

@@ -8,6 +8,7 @@ from tallymeans._engine.rows import DenseRows, Rows
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans._kernels.shared.dense import PANEL_SIZE
+from tallymeans._kernels.shared.seeding import CHUNK_ROWS
 from tallymeans.cluster.assign.codebook import Codebook, count_moves
 from tallymeans.cluster.assign.plan import plan_search
 
@@ -17,7 +18,7 @@ class DenseCodebook(Codebook):
 
     def __init__(self, centres: Floats, bounded_rows: Rows | None = None) -> None:
         self.n_centres, self._bounded_rows = len(centres), bounded_rows
-        self._search: Any = None
+        self._search: tuple[Any, float, int] | None = None
         self.move_to(centres)
 
     @property
@@ -28,31 +29,33 @@ class DenseCodebook(Codebook):
         self._centres = as_contiguous(centres)
         self._table: Floats | None = None
         if self._search is not None:
-            k, d = centres.shape
-            map_spans(
-                k, lambda slots: self._search.move(self._centres, slots), 30 + 3 * d, PANEL_SIZE
-            )
-            self._search.finish_move()
+            search, (k, d) = self._search[0], centres.shape
+            map_spans(k, lambda slots: search.move(self._centres, slots), 30 + 3 * d, PANEL_SIZE)
+            search.finish_move()
 
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         self.move_to(rows.take(positions).to_array())
 
-    def assign(self, rows: Rows, labels: Labels, previous: Labels | None = None) -> int:
-        """`previous`, if given, receives the labels as they were."""
+    def assign(self, rows: Rows, labels: Labels) -> int:
+        search, cost, unit = self.search()
+        counts = map_blocks(
+            rows,
+            lambda block, span: search.assign(block, labels[span], None, span.start),
+            cost,
+            unit=unit,
+        )
+        return count_moves(counts)
+
+    def search(self) -> tuple[Any, float, int]:
+        """The kernels' search, its cost for a row, and the rows at whose multiples blocks start."""
         if self._search is None:
-            self._plan = plan_search(self._centres, self._bounded_rows)
-            self._search = kernels.assign.Search(self._centres, self._plan)
-
-        def task(block: Any, span: slice) -> int | None:
-            before = None if previous is None else previous[span]
-            return self._search.assign(block, labels[span], before, span.start)
-
-        cost = 2 + rows.n_columns / 6 + self.n_centres * (rows.n_columns + 4) / 100
-        if self._bounded_rows is None:
-            return count_moves(map_blocks(rows, task, cost))
-        # Among few columns, bounds save most of the work from the first steps on.
-        cost = cost / 3 if self._plan.is_hamerly else cost
-        return count_moves(map_blocks(rows, task, cost, unit=self._plan.run_rows))
+            plan, (k, d) = plan_search(self._centres, self._bounded_rows), self._centres.shape
+            cost, is_bounded = 2 + d / 6 + k * (d + 4) / 100, self._bounded_rows is not None
+            # Among few columns, bounds save most of the work from the first steps on.
+            cost = cost / 2 if is_bounded and plan.is_hamerly else cost
+            unit = plan.run_rows if is_bounded else CHUNK_ROWS
+            self._search = kernels.assign.Search(self._centres, plan), cost, unit
+        return self._search
 
     def as_rows(self, chosen: Positions) -> Rows:
         return DenseRows(self._centres[chosen])

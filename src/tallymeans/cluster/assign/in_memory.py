@@ -1,5 +1,6 @@
 """The assigners of rows that are all at hand, dense or CSR."""
 
+import functools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -7,16 +8,19 @@ from functools import partial
 import numpy as np
 
 from tallymeans._data.values import require
+from tallymeans._engine.blocks import shrinking_spans
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import SparseRows
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans._kernels.shared.blocks import Labelled
 from tallymeans._kernels.shared.dense import MeanReport
 from tallymeans._kernels.shared.sparse import SPARSE_STATS, SparseSums
 from tallymeans.cluster.assign.assigner import Assigner, Assignment, farthest_rows
-from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
+from tallymeans.cluster.assign.codebook import Codebook, count_moves, weighted_sum
 from tallymeans.cluster.assign.dense import DenseCodebook
+from tallymeans.cluster.assign.plan import most_run_rows
 from tallymeans.cluster.assign.sparse import SparseCodebook
 from tallymeans.cluster.metric import Points
 from tallymeans.cluster.update.sums import DenseSums, Step
@@ -48,17 +52,34 @@ class DenseAssigner(InMemoryAssigner):
     def __init__(self, points: Points, centres: Floats) -> None:
         super().__init__(points, DenseCodebook(centres, points.rows))
         labelled = LabelledRows(points.rows, self.labels, len(centres), points.weights)
-        self._sums = DenseSums(labelled, centres)
-        self._previous: Labels | None = None
+        self._sums = DenseSums(labelled, centres, most_run_rows(points.rows.n_columns))
+        #: The label under which each row is in the sums, while it is being moved.
+        self._previous = np.full_like(self.labels, -1)
+        self._is_first = True
+
+    @functools.cached_property
+    def _blocks(self) -> tuple[list[slice], bool]:
+        """And whether they are the sums' stripes, so that one job can do both halves of a step."""
+        rows, (_, cost, unit) = self.points.rows, self.codebook.search()
+        stripes = self._sums.stripes_as_blocks(cost)
+        return stripes or shrinking_spans(rows.n_rows, cost, unit, rows.block_limit), bool(stripes)
 
     def _assign(self) -> Floats:
-        n_moved = self.codebook.assign(self.points.rows, self.labels, self._previous)
-        if self._previous is None:
-            self._sums.add_all()
-            self._previous = np.empty_like(self.labels)
-        elif n_moved:
-            self._sums.move_rows(self._previous, 2 * n_moved)
-        self._means, self._report = self._sums.exact_means(self.codebook.centres, self.metric.style)
+        rows, sums, labels, previous = self.points.rows, self._sums, self.labels, self._previous
+        search, (blocks, is_one_job) = self.codebook.search()[0], self._blocks
+
+        def assign(span: slice) -> int | None:
+            block, before = rows.block(span), None if self._is_first else previous[span]
+            n_moved = search.assign(block, labels[span], before, span.start)
+            if is_one_job and n_moved is not None and (n_moved or before is None):
+                sums.move_block(block, span, previous)
+            return n_moved
+
+        n_moved = count_moves(run_all(assign, blocks))
+        if not is_one_job and (n_moved or self._is_first):
+            sums.move_rows(previous, rows.n_rows if self._is_first else 2 * n_moved)
+        self._is_first = False
+        self._means, self._report = sums.exact_means(self.codebook.centres, self.metric.style)
         return self._report.weights
 
     def _update(self) -> Step:

@@ -15,8 +15,9 @@ _MOST_GROUPS = 256
 _GROUP_UPKEEP = 30  # for a row, in products of a cell and a centre
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
-_FEW_CODE_BYTES = 16 * 10**6
-_CODED_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
+_HAMERLY_RUN_ROWS = 1024
+_FEW_I16_BYTES = 16 * 10**6
+_I16_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
 
 
 def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
@@ -28,34 +29,42 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         # Neighbours must be a small share of the centres, and finding them compares every pair.
         is_local = k >= 32 and d <= 8 and n_rows >= 300 * k
         return SearchPlan(
-            in_order, _whole_panels(k), 1, 1024, n_rows, True, uses_neighbours=is_local
+            in_order, _whole_panels(k), 1, _HAMERLY_RUN_ROWS, n_rows, True, uses_neighbours=is_local
         )
-    may_encode = kernels.assign.I16_IS_FASTER and d in _CODED_COLUMNS
+    may_quantize = kernels.assign.I16_IS_FASTER and d in _I16_COLUMNS
     if bounded_rows is None:
         group_size = max(_UNBOUNDED_GROUP_SIZE, _whole_panels(k / _MOST_GROUPS))
-        order, keeps_i16, n_meetings = in_order, False, k / PANEL_SIZE
+        order, keeps_i16, n_scans = in_order, False, k / PANEL_SIZE
     else:
         row_budget = bytes_for_bounds(bounded_rows) // n_rows
         # This size balances the upkeep of each group's bound against the products that it spares.
         best_size = min(_UNBOUNDED_GROUP_SIZE / 2, math.sqrt(_GROUP_UPKEEP * k / d))
         group_size = _whole_panels(max(best_size, k / min(_MOST_GROUPS, max(1, row_budget // 4))))
         order = _near_together(centres, in_order, group_size)
-        code_bytes = 64 * math.ceil(d / 32) + 8
+        i16_bytes = 64 * math.ceil(d / 32) + 8
         # They share the bounds' budget. Unless they are few, they must be smaller than the rows.
-        is_small = code_bytes < max(d * bounded_rows.dtype.itemsize, _FEW_CODE_BYTES / n_rows)
-        has_room = is_small and code_bytes + 4 * math.ceil(k / group_size) <= row_budget
-        keeps_i16 = may_encode and has_room and not isinstance(bounded_rows, ConvertedRows)
-        n_meetings = k / PANEL_SIZE / 2  # bounds spare at least half
-    # With this many panels to meet, a row repays being encoded in every pass.
-    uses_i16 = may_encode and n_meetings >= 2.5 + 250 / d
-    rows_in_cache = max(1, _RUN_BYTES / (d * (2 if keeps_i16 and uses_i16 else 4)))
-    run_rows = max(64, min(1024, 2 ** int(math.log2(rows_in_cache))))
+        is_small = i16_bytes < max(d * bounded_rows.dtype.itemsize, _FEW_I16_BYTES / n_rows)
+        has_room = is_small and i16_bytes + 4 * math.ceil(k / group_size) <= row_budget
+        keeps_i16 = may_quantize and has_room and not isinstance(bounded_rows, ConvertedRows)
+        n_scans = k / PANEL_SIZE / 2  # bounds spare at least half
+    # With this many panels to scan, a row repays being quantized in every pass.
+    uses_i16 = may_quantize and n_scans >= 2.5 + 250 / d
+    run_rows = _run_rows(d * (2 if keeps_i16 and uses_i16 else 4))
     n_groups = math.ceil(k / group_size)
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_i16, keeps_i16)
 
 
+def _run_rows(row_bytes: int) -> int:
+    return max(64, min(_HAMERLY_RUN_ROWS, 2 ** int(math.log2(max(1, _RUN_BYTES / row_bytes)))))
+
+
+def most_run_rows(n_columns: int) -> int:
+    """Every backend's runs divide it."""
+    return _run_rows(2 * n_columns)
+
+
 def _suits_hamerly(k: int, d: int, is_bounded: bool) -> bool:
-    """The narrow search costs least a row, but transposes the rows and has weaker bounds."""
+    """Hamerly's search costs least a row, but transposes the rows and has weaker bounds."""
     work = k * (d + 4)  # instructions for a vector of rows
     return d <= 128 and work <= (450 if is_bounded and d > 24 else 4000)
 

@@ -1,11 +1,12 @@
 """The sums from which Lloyd's iterations take their means. Only rows that changed cluster move."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._engine.blocks import busy_threads, map_spans
+from tallymeans._engine.blocks import busy_threads, longest_run, map_spans, shrinking_spans
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import STRIPE_BYTES, LabelledRows
 from tallymeans._engine.rows import ConvertedRows
@@ -14,10 +15,10 @@ from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import Labelled
 from tallymeans._kernels.shared.dense import CLUSTER_STATS, CentreStyle, ClusterSums, MeanReport
 
-#: A stripe has this many rows for each cluster, so that adding up the stripes costs little.
-_STRIPE_ROWS_A_CLUSTER = 512
+#: The rows' cells for each cell of the stripes' sums, so that adding up the stripes costs little.
+_CELLS_A_SUM = 48
 _MOST_STRIPES = 64
-_SPARE_ENTRIES = 8  # between stripes, so that no two share a cache line
+_SPARE_ENTRIES = 4  # between stripes, so that no two share a cache line
 
 
 class Step(NamedTuple):
@@ -35,20 +36,41 @@ class Step(NamedTuple):
 
 
 class DenseSums:
-    """Each cluster's sums about an anchor, for dense rows. They start empty."""
+    """Each cluster's sums about an anchor, for dense rows. They start empty.
 
-    def __init__(self, labelled: LabelledRows, anchors: Floats) -> None:
+    Each stripe of the rows, a multiple of `unit`, has sums of its own, as in `_engine/lanes.py`.
+    """
+
+    def __init__(self, labelled: LabelledRows, anchors: Floats, unit: int = 2**10) -> None:
         (k, d), n_rows = anchors.shape, labelled.rows.n_rows
-        most = min(_MOST_STRIPES, STRIPE_BYTES // (8 * (k + _SPARE_ENTRIES) * (d + 4)))
-        n_stripes = 2 ** int(math.log2(max(1, min(most, n_rows // (_STRIPE_ROWS_A_CLUSTER * k)))))
-        shape = n_stripes, k + _SPARE_ENTRIES * (n_stripes > 1)
-        self._labelled = labelled
-        self.tables = ClusterSums(
-            anchors.copy(),
-            np.zeros((*shape, d)),
-            np.zeros(shape, CLUSTER_STATS),
-            math.ceil(n_rows / n_stripes),
+        n_cells = (k + _SPARE_ENTRIES) * (d + 4)
+        most = min(
+            _MOST_STRIPES, STRIPE_BYTES // (8 * n_cells), n_rows * d // (_CELLS_A_SUM * n_cells)
         )
+        n_units = math.ceil(n_rows / unit)
+        n_stripes = 2 ** int(math.log2(max(1, min(most, n_units))))
+        self._starts = [min(n_rows, i * n_units // n_stripes * unit) for i in range(n_stripes + 1)]
+        self._labelled, self._all_clusters = labelled, range(k)
+        shape = n_stripes, k + _SPARE_ENTRIES * (n_stripes > 1)
+        sums = np.zeros((*shape, d)), np.zeros(shape, CLUSTER_STATS)
+        self.tables = ClusterSums(anchors.copy(), *sums, np.array(self._starts, np.int64))
+
+    def stripes_as_blocks(self, cost: float) -> list[slice] | None:
+        """Runs of whole stripes, if at this cost a row they are short enough, and enough."""
+        rows, n_stripes = self._labelled.rows, len(self._starts) - 1
+        most = min(rows.block_limit, longest_run(cost)) * n_stripes // rows.n_rows
+        if most == 0 or n_stripes < 3 * busy_threads(rows.n_rows * cost) - 2:
+            return None
+        return self._rows_of(shrinking_spans(n_stripes, cost * rows.n_rows / n_stripes, 1, most))
+
+    def _rows_of(self, stripes: list[slice]) -> list[slice]:
+        return [slice(self._starts[span.start], self._starts[span.stop]) for span in stripes]
+
+    def move_block(self, block: Any, span: slice, previous: Labels) -> None:
+        """As `move_rows`, for whole stripes."""
+        labels, weights = self._labelled.labels[span], self._labelled.weights
+        owned = Labelled(labels, None if weights is None else weights[span], self._all_clusters)
+        kernels.means.move_rows(block, owned, previous[span], self.tables, span.start)
 
     def add_all(self) -> None:
         labels = self._labelled.labels
@@ -64,16 +86,22 @@ class DenseSums:
         def add(_: int, block: Any, owned: Labelled, span: slice) -> None:
             kernels.means.move_rows(block, owned, previous[span], tables, span.start)
 
-        cost = 0.2 + n_updates / n_rows * (10 + labelled.rows.n_columns / 3)
+        # A row that moves is seldom in cache, and nor are its clusters' sums.
+        cost = 0.5 + n_updates / n_rows * (30 + 1.5 * labelled.rows.n_columns)
         # The kernel keeps the stripes apart itself, so one call can take several.
         each = max(1, n_stripes // max(1, 2 * busy_threads(n_rows * cost) - 2))
-        stripes = cut(range(n_rows), each * tables.stripe_rows)
-        labelled.visit(add, cost, stripes, labelled.shares(len(stripes), cost))
+        stripes = self._rows_of(cut(range(n_stripes), each))
+        # Each share scans all the labels, so there is only one to a thread.
+        n_shares = math.ceil(busy_threads(n_rows * cost) / len(stripes))
+        if isinstance(labelled.rows, ConvertedRows):
+            n_shares = 1
+        shares = cut(self._all_clusters, math.ceil(labelled.n_labels / n_shares))
+        labelled.visit(add, cost, stripes, [self._all_clusters[share] for share in shares])
 
     def _move_few_rows(self, previous: Labels) -> None:
         """Converting the few rows that moved beats converting them all."""
         labelled = self._labelled
-        for stripe in cut(range(len(previous)), self.tables.stripe_rows):
+        for stripe in itertools.starmap(slice, itertools.pairwise(self._starts)):
             moved = stripe.start + np.flatnonzero(labelled.labels[stripe] != previous[stripe])
             for span in cut(range(len(moved)), labelled.rows.block_limit):
                 piece = labelled.take(moved[span])
@@ -92,7 +120,7 @@ class DenseSums:
         map_spans(
             k,
             lambda span: kernels.means.find_means(tables, inherited, old, style, span, new, report),
-            30 + d * (2 + len(tables.offsets) / 3),
+            30 + d * (3 + len(tables.offsets)),
         )
         return new, report
 
@@ -103,10 +131,10 @@ class DenseSums:
         an outlier, they are taken about the mean.
         """
         new, report = self.means(old, style)
-        if report.needs_recompute.any():
+        if np.count_nonzero(report.needs_recompute):
             self.recompute(report.needs_recompute)
             new, report = self.means(old, style)
-            if report.needs_recompute.any():
+            if np.count_nonzero(report.needs_recompute):
                 self.recompute(report.needs_recompute, self.means(old, CentreStyle())[0])
                 new, report = self.means(old, style)
         return new, report

@@ -4,8 +4,8 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 from read.arrays cimport doubles
-from read.labelled cimport Labelled, open_labelled, owns, weight_of
-from read.source cimport Source, cells_of, open_source
+from read.labelled cimport Labelled, open_labelled, weight_of
+from read.source cimport Source, cells_of, next_owned, open_source
 from read.sparse cimport Cells
 from simd cimport *
 
@@ -28,7 +28,7 @@ def add_moments(block, labelled, class_weights, moments, stored):
     cdef Labelled rows
     open_source(&source, block, owner)
     open_labelled(&rows, labelled, source.n_rows)
-    cdef Py_ssize_t row, i, label, d = source.n_columns, width = moments.shape[2]
+    cdef Py_ssize_t row, following, i, label, d = source.n_columns, width = moments.shape[2]
     if width < round_up(d, F64_LANES):
         raise ValueError("The moments must be padded to whole vectors.")
     cdef double *totals = doubles(class_weights, rows.stop)
@@ -40,10 +40,10 @@ def add_moments(block, labelled, class_weights, moments, stored):
     cdef int64_t bad = 0
     cdef f64s values, largest = f64_broadcast(0)
     with nogil:
-        for row in range(source.n_rows):
+        following = next_owned(&source, &rows, -1)
+        while following < source.n_rows:
+            row, following = following, next_owned(&source, &rows, following)
             label, weight = rows.labels[row], weight_of(&rows, row)
-            if not owns(&rows, label):
-                continue
             totals[label] += weight
             of_class.weight = table + label * 4 * width
             of_class.anchor = of_class.weight + width

@@ -3,6 +3,10 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
+# Every kernel opens an array, so this reaches them all.
+cdef extern from "runtime/turnstile.h":
+    pass
+
 
 cdef inline void *pointer(cnp.ndarray array, int dtype, Py_ssize_t size) except? NULL:
     """Point into a contiguous array of at least `size` items. None gives NULL."""

@@ -1,6 +1,7 @@
 # The rows of either kind of block, as cells. A dense row has no `columns`: it holds them all.
 
-from read.dense cimport Dense, RowReader, open_dense, open_reader, read_row
+from read.dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
+from read.labelled cimport Labelled, owns
 from read.sparse cimport Cells, Sparse, is_sparse, open_sparse, read_cells
 
 ctypedef struct Source:
@@ -27,6 +28,18 @@ cdef inline Cells cells_of(Source *source, Py_ssize_t row) noexcept nogil:
     if source.sparse:
         return read_cells(&source.csr, row)
     return Cells(columns=NULL, values=read_row(&source.reader, row), count=source.n_columns)
+
+
+cdef inline Py_ssize_t next_owned(
+    const Source *source, const Labelled *rows, Py_ssize_t row
+) noexcept nogil:
+    """The next row that the call owns. If any are passed over, the processor must be told."""
+    cdef Py_ssize_t found = row + 1
+    while found < source.n_rows and not owns(rows, rows.labels[found]):
+        found += 1
+    if row + 1 < found < source.n_rows and not source.sparse:
+        prefetch_row(&source.dense, found)
+    return found
 
 
 cdef inline Py_ssize_t column_of(Cells cells, Py_ssize_t i) noexcept nogil:

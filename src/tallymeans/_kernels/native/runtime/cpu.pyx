@@ -1,5 +1,12 @@
 """Processor detection. Built without vector flags, so that any processor can import it."""
 
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport int64_t
+
+cdef extern from "runtime/turnstile.h":
+    const char *TURNSTILE_CAPSULE
+    int64_t own_turnstile
+
 cdef extern from *:
     """
     #if defined(__x86_64__)
@@ -13,6 +20,9 @@ cdef extern from *:
     """
     bint HAS_AVX2
     bint HAS_AVX512
+
+# Every backend loads this module, so it keeps the word that they share.
+turnstile = PyCapsule_New(&own_turnstile, TURNSTILE_CAPSULE, NULL)
 
 
 def instruction_sets():

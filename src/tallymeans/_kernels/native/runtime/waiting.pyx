@@ -2,7 +2,6 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from read.arrays cimport longs
 
 cnp.import_array()
@@ -10,12 +9,23 @@ cnp.import_array()
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
+cdef extern from "runtime/turnstile.h" nogil:
+    int64_t nanoseconds()
+    void set_turnstile(int64_t time)
+
 cdef extern from * nogil:
     int64_t load_atomically "__atomic_load_n"(const int64_t *value, int order)
     int RELAXED "__ATOMIC_RELAXED"
 
 
-def spin_wait(counter, int64_t seen, int64_t patience, int64_t grace):
+def announce(counter):
+    """Updates counter (1,) int64."""
+    cdef int64_t *count = longs(counter, 1)
+    set_turnstile(nanoseconds())
+    count[0] += 1
+
+
+def spin_wait(counter, int64_t seen, int64_t patience):
     """Reads counter (1,) int64."""
     cdef const int64_t *count = longs(counter, 1)
     cdef int64_t deadline = nanoseconds() + patience
@@ -26,13 +36,7 @@ def spin_wait(counter, int64_t seen, int64_t patience, int64_t grace):
             if has_moved or nanoseconds() >= deadline:
                 break
             sched_yield()
-        deadline = nanoseconds() + grace * has_moved
-        while nanoseconds() < deadline:
-            pass
+    if not has_moved:
+        # This thread is about to sleep.
+        set_turnstile(0)
     return has_moved
-
-
-cdef inline int64_t nanoseconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return <int64_t>now.tv_sec * 1_000_000_000 + now.tv_nsec

@@ -82,11 +82,11 @@ cdef class Lexicon:
                 numbers[i] = find_word(&self.held, word_at(&other.held, i))
         return result
 
-    def add(self, Lexicon other, numbers):
+    def add(self, Lexicon other, numbers, n_in_all):
         """Reads numbers (m,) int64, which name words of the other."""
         cdef const int64_t *chosen = other.checked(numbers)
         cdef Py_ssize_t i, n = len(numbers)
-        cdef Py_ssize_t n_slots = 64 << (<object>(self.held.count + n) // 32).bit_length()
+        cdef Py_ssize_t n_slots = 64 << (n_in_all // 32).bit_length()
         with nogil:
             if n_slots > self.held.n_slots:
                 resize(&self.held, n_slots)

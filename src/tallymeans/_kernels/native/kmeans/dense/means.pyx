@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 from libc.math cimport fabs, sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
-from read.arrays cimport doubles, ints, pointer, records, scratch
+from read.arrays cimport doubles, ints, longs, pointer, records, scratch
 from read.convert cimport direct, widen_vector
 from read.dense cimport (
     Dense,
@@ -43,8 +43,9 @@ ctypedef struct Sums:
     Py_ssize_t step  # entries from one stripe to the next
 
 
-cdef Sums open_sums(source, Py_ssize_t n_stripes, Py_ssize_t k, Py_ssize_t d) except *:
-    cdef Py_ssize_t step = source.cluster_stats.shape[1], n_entries = (n_stripes - 1) * step + k
+cdef Sums open_sums(source, Py_ssize_t k, Py_ssize_t d) except *:
+    cdef Py_ssize_t n_stripes = len(source.offsets), step = source.cluster_stats.shape[1]
+    cdef Py_ssize_t n_entries = (n_stripes - 1) * step + k
     return Sums(
         doubles(source.anchors, k * d), doubles(source.offsets, n_entries * d),
         <Stats *>records(source.cluster_stats, sizeof(Stats), n_entries), d, n_stripes, step,
@@ -61,17 +62,19 @@ def move_rows(source, labelled, previous, cluster_sums, Py_ssize_t first_row):
     open_reader(&reader, &block, owner)
     open_labelled(&rows, labelled, block.n_rows)
     cdef const int32_t *before = ints(previous, block.n_rows)
-    cdef Py_ssize_t stripe, stop, stripe_rows = cluster_sums.stripe_rows
-    cdef Sums sums, stripes = open_sums(
-        cluster_sums, (first_row + block.n_rows - 1) // stripe_rows + 1, rows.stop, block.n_columns
-    )
+    cdef Sums sums, stripes = open_sums(cluster_sums, rows.stop, block.n_columns)
+    cdef const int64_t *starts = longs(cluster_sums.stripe_starts, stripes.n_stripes + 1)
+    if not 0 <= first_row <= starts[stripes.n_stripes] - block.n_rows:
+        raise ValueError("A block must lie within the stripes.")
+    cdef Py_ssize_t stop, stripe = 0
     cdef Py_ssize_t count, next_row = 0, most = min(2 * block.n_rows, <Py_ssize_t>RUN)
     cdef Update *updates = <Update *>scratch(owner, (most + 2 * F32_LANES) * sizeof(Update))
     cdef bint in_place = block.factors == NULL and has_packed_rows(&block, block.dtype)
     with nogil:
         while next_row < block.n_rows:
-            stripe = (first_row + next_row) // stripe_rows
-            stop = min(block.n_rows, (stripe + 1) * stripe_rows - first_row)
+            while starts[stripe + 1] <= first_row + next_row:
+                stripe += 1
+            stop = min(block.n_rows, <Py_ssize_t>starts[stripe + 1] - first_row)
             count, sums = list_updates(&rows, before, &next_row, stop, updates), stripes
             sums.offsets += stripe * sums.step * sums.n_columns
             sums.stats += stripe * sums.step
@@ -158,7 +161,7 @@ def find_means(cluster_sums, inherited, old, style, clusters, new, report):
     cdef list owner = []
     cdef Py_ssize_t cluster, j, k = old.shape[0], d = old.shape[1]
     cdef Py_ssize_t first = clusters.start, stop = min(<Py_ssize_t>clusters.stop, k)
-    cdef Sums sums = open_sums(cluster_sums, len(cluster_sums.offsets), k, d)
+    cdef Sums sums = open_sums(cluster_sums, k, d)
     cdef const double *extra = doubles(inherited, k)
     cdef const double *old_centres = doubles(old, k * d)
     cdef double *new_centres = doubles(new, k * d)

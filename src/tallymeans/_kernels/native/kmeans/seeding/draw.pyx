@@ -111,15 +111,14 @@ def draw_members(labels, sq_distances, weights, fractions, members):
     cdef double *running = goals + k
     with nogil:
         for row in range(n):
-            goals[label[row]] += (
-                sq_distance[row] if weight == NULL else sq_distance[row] * weight[row]
-            )
+            cluster = label[row]
+            if share[cluster] >= 0:
+                goals[cluster] += sq_distance[row] * (1.0 if weight == NULL else weight[row])
         for cluster in range(k):
             goals[cluster] *= share[cluster]
         for row in range(n):
             cluster = label[row]
-            running[cluster] += (
-                sq_distance[row] if weight == NULL else sq_distance[row] * weight[row]
-            )
-            if running[cluster] >= goals[cluster]:
-                drawn[cluster], goals[cluster] = row, INFINITY
+            if goals[cluster] < INFINITY:
+                running[cluster] += sq_distance[row] * (1.0 if weight == NULL else weight[row])
+                if running[cluster] >= goals[cluster]:
+                    drawn[cluster], goals[cluster] = row, INFINITY

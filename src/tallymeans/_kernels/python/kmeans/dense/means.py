@@ -19,7 +19,7 @@ def move_rows(
     source: Dense, labelled: Labelled, previous: Labels, cluster_sums: ClusterSums, first_row: int
 ) -> None:
     """In row order, take each row out of its previous cluster (-1: none) and add it to its new."""
-    anchors, offsets, cluster_stats, stripe_rows = cluster_sums
+    anchors, offsets, cluster_stats, stripe_starts = cluster_sums
     weights = row_weights(labelled)
     moved = np.flatnonzero((previous != labelled.labels) & (weights > 0))
     clusters = np.column_stack([previous[moved], labelled.labels[moved]]).ravel()
@@ -27,7 +27,7 @@ def move_rows(
     owned = is_owned(clusters, labelled)
     clusters, signed = clusters[owned], signed[owned]
     rows = np.repeat(moved, 2)[owned]
-    entries = (first_row + rows) // stripe_rows, clusters
+    entries = stripe_starts.searchsorted(first_row + rows, "right") - 1, clusters
     diffs = dense_values(source)[rows] - anchors[clusters]
     sq_sums = signed * (diffs**2).sum(axis=1)
     np.add.at(offsets, entries, signed[:, None] * diffs)
