@@ -6,14 +6,17 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import sparse
+from sklearn.datasets import load_wine
 
 import tallymeans
 
+ROOT = Path(__file__).parent.parent
 BAYES = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "g", ">f4", ">i2"]
 
@@ -151,3 +154,35 @@ def squared_distances(X, centres):
     """The deciding distance, as the docs define it."""
     gaps = np.asarray(X, float)[:, None] - np.asarray(centres, float)
     return np.cumsum(gaps**2, axis=2)[:, :, -1]
+
+
+POSTS = ["[0, 0.05]", "(0.05, 0.2)", "[0.2, inf)"]
+KINDS = {"size": "gaussian", "rate": POSTS, "when": "binned", "a": "multinomial"}
+KINDS |= {"b": "multinomial", "seen": "bernoulli", "note": "text"}
+
+
+def people(n_rows=120):
+    random = np.random.default_rng(0)
+    y = np.sort(random.integers(3, size=n_rows))
+    frame = pd.DataFrame(
+        {
+            "size": random.normal(y),
+            "rate": random.choice([0, 0.05, 0.1, 0.2, 3], n_rows),
+            "when": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(y * 9 + random.integers(12, size=n_rows), "D"),
+            "a": random.poisson(1 + y),
+            "b": random.poisson(2, n_rows),
+            "seen": random.random(n_rows) < 0.3 + y / 5,
+            "note": [f"word{label + random.integers(3)} and more" for label in y],
+            "town": [["Oslo", "Zürich", "7", "Lima"][label + random.integers(2)] for label in y],
+            "member": random.random(n_rows) < 0.5,
+        }
+    )
+    gappy = ["size", "rate", "when", "note", "town"]
+    frame[gappy] = frame[gappy].mask(random.random((n_rows, 5)) < 0.1)
+    return frame, y
+
+
+WINES = load_wine(as_frame=True).data
+TEXTS = ["the moon the orbit", "the moon launch", "the goal the team", "the team won"] * 5
+TOPICS = ["space", "space", "sport", "sport"] * 5

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
+from support import ROOT
 
 import tallymeans
 import tallymeans.dask
 import tallymeans.plot
 
-ROOT = Path(__file__).parent.parent
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]

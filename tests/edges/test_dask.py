@@ -18,8 +18,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from support import BAYES, blobs, column, counts
-from test_mixed import KINDS, people
+from support import BAYES, KINDS, blobs, column, counts, people
 
 import tallymeans
 import tallymeans.dask as td

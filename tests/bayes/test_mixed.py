@@ -14,40 +14,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import load_wine
-from support import column
+from support import KINDS, POSTS, column, people
 
 import tallymeans
 from tallymeans import MixedNB, merge
 from tallymeans._data.table.bins import Interval
 from tallymeans._engine.config import kernels
 from tallymeans.bayes.mixed import kinds, product
-
-POSTS = ["[0, 0.05]", "(0.05, 0.2)", "[0.2, inf)"]
-KINDS = {"size": "gaussian", "rate": POSTS, "when": "binned", "a": "multinomial"}
-KINDS |= {"b": "multinomial", "seen": "bernoulli", "note": "text"}
-
-
-def people(n_rows=120):
-    random = np.random.default_rng(0)
-    y = np.sort(random.integers(3, size=n_rows))
-    frame = pd.DataFrame(
-        {
-            "size": random.normal(y),
-            "rate": random.choice([0, 0.05, 0.1, 0.2, 3], n_rows),
-            "when": pd.Timestamp("2020-01-01")
-            + pd.to_timedelta(y * 9 + random.integers(12, size=n_rows), "D"),
-            "a": random.poisson(1 + y),
-            "b": random.poisson(2, n_rows),
-            "seen": random.random(n_rows) < 0.3 + y / 5,
-            "note": [f"word{label + random.integers(3)} and more" for label in y],
-            "town": [["Oslo", "Zürich", "7", "Lima"][label + random.integers(2)] for label in y],
-            "member": random.random(n_rows) < 0.5,
-        }
-    )
-    gappy = ["size", "rate", "when", "note", "town"]
-    frame[gappy] = frame[gappy].mask(random.random((n_rows, 5)) < 0.1)
-    return frame, y
-
 
 X, Y = people()
 

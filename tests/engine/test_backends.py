@@ -1,12 +1,11 @@
 """Choosing a backend, and that the chosen one is what runs."""
 
 import inspect
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import sparse
-from support import BAYES, counts, run_python
+from support import BAYES, ROOT, counts, run_python
 
 import tallymeans
 from tallymeans._engine import config
@@ -77,7 +76,7 @@ def test_every_kernel_has_a_twin_with_its_signature(compiled, kernel):
 
 
 def test_the_twins_mirror_the_compiled_kernels():
-    folder = Path(__file__).parent.parent / "src/tallymeans/_kernels"
+    folder = ROOT / "src/tallymeans/_kernels"
     native, twins = (
         {
             file.relative_to(folder / side).with_suffix("").as_posix()

@@ -3,7 +3,6 @@
 import pickle
 import runpy
 import unicodedata
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
-from support import on_python
+from support import ROOT, on_python
 
 import tallymeans
 from tallymeans import WordCounter
@@ -259,9 +258,24 @@ def test_partial_fit_refuses_what_needs_all_the_texts(options):
 
 def test_characters_are_what_unicode_says_whichever_python_runs():
     """The table agrees with this Python wherever that knows a character, and knows later ones."""
-    kind_of = runpy.run_path(Path(__file__).parent.parent / "tools/character_kinds.py")["kind_of"]
+    kind_of = runpy.run_path(ROOT / "tools/character_kinds.py")["kind_of"]
     kinds = character_kinds()
     for code in range(0x20000):
         if unicodedata.category(chr(code)) != "Cn" and kinds[code]:
             assert Character(kinds[code]).name == kind_of(code)
     assert list(WordCounter(symbols=True).fit(["\U0001fa77"]).vocabulary_) == ["\U0001fa77"]
+
+
+@pytest.mark.parametrize("options", [{}, {"min_df": 2, "max_df": 0.5}, {"max_features": 40}])
+@pytest.mark.parametrize("stem", ["", "samefirstbytes"])
+def test_shards_change_no_column(backend, monkeypatch, options, stem):
+    monkeypatch.setattr(counting, "_BLOCK_CHARACTERS", 6400)
+    random = np.random.default_rng(0)
+    words = [stem + "".join(random.choice(list("abé送z9"), 3)) for _ in range(400)]
+    texts = [" ".join(random.choice(words[: 5 + row], 12)) for row in range(400)]
+    with tallymeans.config_context(n_threads=1):
+        expected = (first := WordCounter(**options)).fit_transform(texts)
+    for n_threads in (2, 9):
+        with tallymeans.config_context(n_threads=n_threads):
+            assert ((counter := WordCounter(**options)).fit_transform(texts) != expected).nnz == 0
+        assert list(counter.vocabulary_) == list(first.vocabulary_) == sorted(first.vocabulary_)

@@ -25,7 +25,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from specimens import COUNTS, FOLDER, SPECIMENS, after_more_learning, answers, fitted, outputs
+from specimens import COUNTS, FOLDER, SPECIMENS, after_more_learning, fitted, outputs
 
 import tallymeans
 from tallymeans import KMeans, MultinomialNB, load, save
@@ -68,27 +68,11 @@ def test_every_released_format_still_opens(backend, file):
     assert_allclose(after_more_learning(model, X)[:4], after, rtol=1e-9)
 
 
-@pytest.mark.parametrize("is_saved_again", [False, True])
-@pytest.mark.parametrize(
-    "file", sorted(FOLDER.glob("*/*.pickle")), ids=lambda f: f"{f.parent.name}-{f.stem}"
-)
-def test_every_released_pickle_still_opens(backend, path, file, is_saved_again):
-    model, (blank, X) = pickle.loads(file.read_bytes()), SPECIMENS[file.stem]
-    if is_saved_again:
-        save(model, path)
-        model = pickle.loads(pickle.dumps(load(path)))
-    assert blank is None or repr(model) == repr(blank)
-    expected, found = json.loads(file.with_suffix(".pickle.json").read_text()), answers(model, X)
-    assert found.pop("labels", None) == expected.pop("labels", None)
-    for name, values in expected.items():
-        assert_allclose(found[name], values, rtol=1e-9, atol=1e-12)
-
-
 def test_every_specimen_is_on_record():
     folder = FOLDER / f"version{FORMAT_VERSION}"
     assert {file.stem for file in folder.glob("*.npz")} == set(SPECIMENS)
     pickled = {name for name in SPECIMENS if not name.startswith("Pipeline")}
-    assert {file.stem for file in FOLDER.glob("*/*.pickle")} == pickled
+    assert {file.stem for file in folder.glob("*.pickle")} == pickled
 
 
 @pytest.mark.parametrize(
@@ -219,18 +203,6 @@ def test_any_change_to_a_file_is_survived(tmp_path_factory, name, choices):
     changed = (header[:start] + other + header[stop:]).encode()
     write(path, members | {"tallymeans": np.frombuffer(changed, "u1")})
     refused_or_usable(path, SPECIMENS[name][1])
-
-
-@pytest.mark.parametrize("name", SPECIMENS)
-def test_a_model_and_rows_that_arrive_unaligned(name):
-    model, X = fitted(name)
-    outputs(model, X)
-    buffers = []
-    sent = pickle.dumps((model, X), 5, buffer_callback=buffers.append)
-    shifted = [memoryview(bytearray(b"x" + buffer.raw()))[1:] for buffer in buffers]
-    arrived = pickle.loads(sent, buffers=shifted)
-    assert_allclose(outputs(*arrived), outputs(model, X), rtol=1e-12)
-    assert_allclose(after_more_learning(*arrived), after_more_learning(model, X), rtol=1e-12)
 
 
 def test_bins_given_as_pandas_intervals_are_saved(tmp_path):

@@ -2,11 +2,11 @@
 
 import ast
 import re
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
-SOURCE = Path(__file__).parent.parent / "src/tallymeans"
+SOURCE = ROOT / "src/tallymeans"
 LAYERS = ["_kernels", "_engine", "_data", "_base", "text", "cluster", "bayes"]
 #: Packages that nothing below this layer may import.
 OUTSIDE = {"sklearn": "_data", "dask": "edge", "matplotlib": "edge"}
