@@ -57,6 +57,7 @@ SPECIMENS = {
     "MiniBatchKMeans": (tm.MiniBatchKMeans(3, metric="cosine", random_state=0), COUNTS),
     "MixedNB": (tm.MixedNB(KINDS, alpha="auto"), TABLE),
     "MixedNB-every-kind": (tm.MixedNB(KINDS | MORE_KINDS, calibrate=True), EVERY_KIND),
+    "MixedNB-poisson": (tm.MixedNB({"c0": "poisson", "c3": "poisson"}, calibrate=True), GAPPY),
     "MixedNB-array": (tm.MixedNB({0: "bernoulli"}), GAPPY.to_numpy()),
     "MiniBatchKMeans-float32": (tm.MiniBatchKMeans(3, random_state=0), COUNTS.astype("f4") / 7),
     "MultinomialNB-lengths": (tm.MultinomialNB(calibrate=True), REPEATS),

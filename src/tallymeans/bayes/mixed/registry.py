@@ -8,6 +8,7 @@ from tallymeans.bayes.families.categorical import CategoricalFamily
 from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.families.gaussian import GaussianFamily
 from tallymeans.bayes.families.multinomial import MultinomialFamily
+from tallymeans.bayes.families.poisson import PoissonFamily
 from tallymeans.text.encoder import Words
 
 KINDS: dict[str, tuple[type[Family[Any]], type[Encoder]]] = {
@@ -16,5 +17,6 @@ KINDS: dict[str, tuple[type[Family[Any]], type[Encoder]]] = {
     "categorical": (CategoricalFamily, Levels),
     "bernoulli": (BernoulliFamily, Numbers),
     "multinomial": (MultinomialFamily, Counts),
+    "poisson": (PoissonFamily, Numbers),
     "text": (MultinomialFamily, Words),
 }
