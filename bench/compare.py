@@ -103,7 +103,7 @@ def text_and_tables():
     )
     note = f"labels agree: {np.mean(theirs[1] == ours[1]):.2%}"
     limit = limits.reading(sum(map(len, texts + test_texts)))
-    report("20 Newsgroups, raw text", theirs[0], ours[0], limit, 8, note)
+    report("20 Newsgroups, raw text", theirs[0], ours[0], limit, 10, note)
     X, y = workloads.census()
     theirs, ours = (
         best_time(lambda model=model: model.fit(X, y).predict(X))

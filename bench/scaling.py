@@ -1,10 +1,12 @@
 """How fits would speed up on 16 cores, simulated on any machine. Fails below a floor.
 
-The library is told that it has 16 threads, but each job's tasks run in turn. They are timed, and
-dealt in order to whichever of 16 imaginary threads is free first; time between jobs is serial. The
-speed-up is over the tasks in turn. Cutting work up has a cost, so the speed-up over the fit on one
-thread is given too. Both ignore memory bandwidth and queueing for the GIL, so the share of the work
-that holds the GIL is given: its inverse bounds any real speed-up.
+The library is told that it has 16 threads, but each job's tasks run in turn. They are timed, each
+at its best of several runs, and dealt in order to whichever of 16 imaginary threads is free first.
+Time between jobs is serial.
+
+The speed-up is over the tasks in turn. Cutting work up has a cost, so the speed-up over the fit on
+one thread is given too. Both ignore memory bandwidth and queueing for the GIL, so the share of the
+work that holds the GIL is given: its inverse bounds any real speed-up.
 
 `--threads 1 2 4` times real threads instead.
 """
@@ -13,6 +15,7 @@ import argparse
 import contextlib
 import ctypes
 import heapq
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -113,16 +116,27 @@ def simulated_threads():
         yield jobs
 
 
+def timeline(fit):
+    """How long each task and each serial stretch took, in order, and each job's number of tasks."""
+    with simulated_threads() as jobs, tm.config_context(n_threads=CORES):
+        start = time.perf_counter()
+        fit()
+        stop = time.perf_counter()
+    return np.diff(np.concatenate([[start], *jobs, [stop]])), [len(times) - 1 for times in jobs]
+
+
 def simulated_seconds(fit):
     """With the tasks in turn, and as they would have been shared out."""
-    with simulated_threads() as jobs:
-        shared_out = in_turn = seconds(fit, CORES)
-    for times in jobs:
-        free_at = [0.0] * CORES
-        for duration in np.diff(times):
+    runs, sizes = zip(*(timeline(fit) for _ in range(REPEATS)), strict=True)
+    # Every run has the same tasks. A job lasts as long as its slowest, so noise in one would count.
+    durations = np.min(runs, axis=0)
+    shared_out, pending = 0.0, iter(durations)
+    for n_tasks in sizes[0]:
+        shared_out, free_at = shared_out + next(pending), [0.0] * CORES
+        for duration in itertools.islice(pending, n_tasks):
             heapq.heapreplace(free_at, free_at[0] + duration)
-        shared_out -= sum(free_at) - max(free_at)
-    return in_turn, shared_out
+        shared_out += max(free_at)
+    return durations.sum(), shared_out + next(pending)
 
 
 def build_sampler(folder):
@@ -154,8 +168,8 @@ def simulate(names):
         sampler = build_sampler(folder)
         for name in names:
             fit, floor = FITS[name][0](), FITS[name][1]
-            runs = [(seconds(fit, 1), *simulated_seconds(fit)) for _ in range(REPEATS)]
-            one, in_turn, many = np.min(runs, axis=0)
+            one = min(seconds(fit, 1) for _ in range(REPEATS))
+            in_turn, many = simulated_seconds(fit)
             share = gil_share(fit, sampler)
             print(
                 f"| {name} | {one * 1e3:,.0f} ms | {in_turn / many:.1f} | {floor} "

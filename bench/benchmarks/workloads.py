@@ -161,11 +161,11 @@ def _as_float64(load):
 
 #: name: (estimator, data, floor for fit, floor for predict)
 BAYES = {
-    "Multinomial, MNIST uint8": ("MultinomialNB", mnist, 10, 5),
-    "Multinomial, MNIST float64": ("MultinomialNB", _as_float64(mnist), 4, 3),
-    "Bernoulli, MNIST uint8": ("BernoulliNB", mnist, 20, 12),
-    "Gaussian, 1,000,000 x 50": ("GaussianNB", measurements, 8, 25),
-    "Categorical, 1,000,000 x 20": ("CategoricalNB", categories, 20, 12),
+    "Multinomial, MNIST uint8": ("MultinomialNB", mnist, 20, 5),
+    "Multinomial, MNIST float64": ("MultinomialNB", _as_float64(mnist), 5, 3),
+    "Bernoulli, MNIST uint8": ("BernoulliNB", mnist, 50, 15),
+    "Gaussian, 1,000,000 x 50": ("GaussianNB", measurements, 15, 40),
+    "Categorical, 1,000,000 x 20": ("CategoricalNB", categories, 40, 15),
     "Multinomial, 20 Newsgroups": ("MultinomialNB", news_counts, 2.5, 2.5),
 }
 

@@ -11,6 +11,7 @@ from support import BAYES, KINDS, TEXTS, TOPICS, counts, people
 
 import tallymeans
 from tallymeans import MixedNB, MultinomialNB, WordCounter
+from tallymeans.bayes.gaussian import GaussianNB
 
 
 def assert_adds_up(model, X, explanation):
@@ -116,3 +117,11 @@ def test_a_frozen_model_is_explained():
     for model in FrozenEstimator(pipeline), make_pipeline(*map(FrozenEstimator, pipeline)):
         assert str(tallymeans.explain(model, "moon goal")) == expected
         assert tallymeans.top_features(model) == tallymeans.top_features(pipeline)
+
+
+def test_top_features_follow_the_fit_and_not_later_parameters():
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, 4)) * [1, 10, 100, 0.1] + np.outer(
+        y, [0, 0, 100, 3]
+    )
+    assert GaussianNB().fit(X, y).set_params(var_smoothing=0.5).top_features(2)[0] == ["x3", "x2"]

@@ -20,6 +20,7 @@ import tallymeans
 from tallymeans import MixedNB, merge
 from tallymeans._data.table.bins import Interval
 from tallymeans._engine.config import kernels
+from tallymeans._kernels import python
 from tallymeans.bayes.mixed import kinds, product
 
 X, Y = people()
@@ -303,9 +304,7 @@ def test_numbering_objects_matches_the_twin(compiled):
     values = np.array([str(number % 3000) for number in range(9000)] + [None, 1, 1.0, "1"], object)[
         ::-1
     ]
-    found, expected = (
-        k.distinct.number_objects(values) for k in (kernels, tallymeans._kernels.python)
-    )
+    found, expected = (k.distinct.number_objects(values) for k in (kernels, python))
     assert found[0] == expected[0]
     assert_array_equal(found[1], expected[1])
 

@@ -255,7 +255,7 @@ def test_a_sparse_row_that_leaves_takes_no_digits_with_it(backend, small):
 
 @pytest.mark.parametrize("n_columns", [30, 3000])
 def test_sparse_sums_follow_many_rows_and_moved_centres(compiled, tiny_blocks, n_columns):
-    X = sparse.random_array((5000, n_columns), density=8 / n_columns, format="csr", rng=0)
+    X = sparse.random_array((5000, n_columns), density=8 / n_columns, format="csr", random_state=0)
     weights = np.random.default_rng(0).integers(3, size=5000).astype(float)
     points = Points(as_rows(X, "test"), weights, Euclidean())
     assigner = assigner_for(points)(X[:2].toarray())

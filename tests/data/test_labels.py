@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -14,6 +15,7 @@ FORMS = {
     "pandas": lambda words: pd.Series(words, dtype="string"),
     "objects": lambda words: pd.Series(words, dtype=object),
     "category": lambda words: pd.Series(words, dtype="category"),
+    "arrow views": lambda words: pa.chunked_array([list(words)], pa.string_view()),
     "polars": lambda words: pl.Series(list(words)),
 }
 

@@ -113,7 +113,7 @@ def test_a_memory_map_is_never_copied(tmp_path, model, dtype):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_sparse_input_is_never_made_dense(model):
-    X = sparse.random_array((4000, 20_000), density=1e-3, format="csr", rng=0).ceil()
+    X = sparse.random_array((4000, 20_000), density=1e-3, format="csr", random_state=0).ceil()
     before = pickle.dumps(X)
     assert memory_growth(lambda: model.fit(X, np.arange(4000) % 2).predict(X)) < 30 * MB
     assert pickle.dumps(X) == before

@@ -123,3 +123,9 @@ def test_a_pickle_from_a_later_format_says_so(monkeypatch):
         later = pickle.dumps(KMeans())
     with pytest.raises(ValueError, match="upgrade"):
         pickle.loads(later)
+
+
+def test_columns_that_were_put_in_another_order():
+    model, X = fitted("MixedNB")
+    model.columns_ = dict(reversed(model.columns_.items()))
+    assert_array_equal(outputs(copy.deepcopy(model), X), outputs(model, X))

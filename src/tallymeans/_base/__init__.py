@@ -1,1 +1,1 @@
-"""What every estimator needs: checks of its input, and a way to publish a fit."""
+"""What every estimator shares: its protocol, parameters, callbacks, names and printing."""

@@ -17,10 +17,14 @@ def is_dense_frame(X: Any) -> bool:
 
 
 def frame_rows(X: Any) -> Rows:
+    if getattr(getattr(X, "columns", None), "has_duplicates", False):
+        # narwhals takes no repeated names, and a matrix needs none.
+        X = X.set_axis(range(X.shape[1]), axis=1)
     frame = nw.from_native(X, eager_only=True)
     # Dtypes that NumPy's letters describe are quicker to ask than narwhals' schema.
     dtypes = list(getattr(X, "dtypes", [None]))
-    dtypes = dtypes if hasattr(dtypes[0], "kind") else frame.schema.dtypes()
+    is_like_numpy = hasattr(dtypes[0], "kind")
+    dtypes = dtypes if is_like_numpy else frame.schema.dtypes()
     kinds = {dtype: _kind_of(dtype) for dtype in set(dtypes)}
     if bad := {dtype for dtype, kind in kinds.items() if kind not in "biufO"}:
         name, found = next(
@@ -40,9 +44,11 @@ def frame_rows(X: Any) -> Rows:
     def convert(rows: Any) -> Array:
         part = frame if isinstance(rows, slice) and rows == slice(None) else frame[rows]
         try:
-            return np.require(np.asarray(part.to_native(), dtype), requirements=["A"])
+            # Asked for no dtype, pandas may join the columns as integers, which have no NaN.
+            values = part.to_native().to_numpy(dtype) if is_like_numpy else part.to_numpy()
+            return np.require(values, dtype, ["A"])
         except (OverflowError, TypeError, ValueError):
-            return np.array([_floats_of(column) for column in part.iter_columns()], dtype).T
+            return np.array([_converted(column) for column in part.iter_columns()], dtype).T
 
     return converted(convert, frame.shape, dtype)
 
@@ -73,12 +79,22 @@ def _kind_of(dtype: Any) -> str:
     return "O" if dtype in (nw.Object, nw.Unknown) else "U"
 
 
-def _floats_of(column: nw.Series[Any]) -> Array:
+def _converted(column: nw.Series[Any]) -> Array:
     """For a column that NumPy cannot convert as it is: a null, such as pandas' NA, has no float."""
     try:
         if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            return column.cast(nw.Float64).to_numpy()
+            return floats_of(column)
         cells = np.asarray(column.to_native(), object)
         return np.where(column.is_null().to_numpy(), np.nan, cells).astype(np.float64)
-    except (OverflowError, TypeError, ValueError) as error:
+    except (NotImplementedError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"Column {column.name!r} must hold numbers: {error}") from None
+
+
+def floats_of(column: nw.Series[Any]) -> Array:
+    """float32 if it is that, else float64, with NaN for a null."""
+    if not column.dtype.is_integer():
+        return column.cast(nw.Float32 if column.dtype == nw.Float32 else nw.Float64).to_numpy()
+    # Arrow refuses to cast an integer that a float would round.
+    if not column.null_count():
+        return column.to_numpy().astype(np.float64)
+    return np.where(column.is_null().to_numpy(), np.nan, column.fill_null(0).to_numpy())

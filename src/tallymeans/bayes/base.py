@@ -115,7 +115,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         tally = self._tally_so_far()
         shown = self._tally_names(tally, self._names(feature_names))
         with np.errstate(all="ignore"):
-            importance = self._family(vars(self)).importance(tally)
+            importance = self._family(vars(self)).importance(tally, self._likelihood())
         best = (shown[names.strongest(row, n)].tolist() for row in importance)
         return dict(zip(self.classes_.tolist(), best, strict=True))
 

@@ -59,8 +59,8 @@ def _migrate(model: Any, attributes: dict[str, Any]) -> None:
 
 def _mixed_attributes(old: dict[str, Any]) -> dict[str, Any]:
     parts, factors = {}, []
-    blanks = blank_parts(old["columns_"]).items()
-    for (key, blank), (held, likelihood) in zip(blanks, old["_product"].factors, strict=True):
+    for held, likelihood in old["_product"].factors:
+        ((key, blank),) = blank_parts(held.kinds).items()
         learned = {name: v for name, v in vars(held).items() if name in ("levels", "words")}
         encoder = replace(blank.encoder, **learned)
         if hasattr(held, "probabilities"):

@@ -10,6 +10,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from tallymeans._data.frames import floats_of
 from tallymeans._data.numbering import number_values
 from tallymeans._data.table.cells import DATE, Category, category_of
 from tallymeans._engine.config import kernels
@@ -43,7 +44,11 @@ class Column:
         """Of any frame library. One that wraps a plain array is read as that, which is quicker."""
         if isinstance(dtype := getattr(series, "dtype", None), np.dtype) and dtype.kind not in "mM":
             return Column(name, np.asarray(series), range(len(series)))
-        return Column(name, nw.from_native(series, series_only=True), range(len(series)))
+        cells = nw.from_native(series, series_only=True)
+        if str(getattr(series, "type", "")) == "string_view":
+            # Arrow can neither take from these nor match them.
+            cells = cells.cast(nw.String)
+        return Column(name, cells, range(len(series)))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -135,10 +140,9 @@ class Column:
 
     def _floats(self) -> Array:
         cells = self._cells
-        dtype = np.float32 if str(cells.dtype).lower() == "float32" else np.float64
         if isinstance(cells, nw.Series):
-            return cells.cast(nw.Float32 if dtype == np.float32 else nw.Float64).to_numpy()
-        return np.asarray(cells, dtype)
+            return floats_of(cells)
+        return np.asarray(cells, np.float32 if cells.dtype == np.float32 else np.float64)
 
     def _seconds(self) -> Array:
         cells = self._cells
@@ -183,7 +187,7 @@ class Column:
         distinct = cells.drop_nulls().unique().to_list()
         if not distinct:
             return [], np.full(len(cells), -1, np.int32)
-        codes = cells.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
+        codes = cells.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
         return distinct, codes.fill_null(-1).to_numpy()
 
     def _category_of(self, cell: Any) -> Category | None:

@@ -135,7 +135,7 @@ class BernoulliFamily(Family[PresenceTally]):
             scorers.append(_leave_one_out(full, counts, smoothing))
         return lambda labelled: (score(labelled) for score in scorers)
 
-    def importance(self, tally: PresenceTally) -> Floats:
+    def importance(self, tally: PresenceTally, likelihood: Any) -> Floats:
         alphas, betas = self._smoothing(self.alpha, tally.present.shape[1], 0)
         sizes = tally.class_weights[:, None] - tally.missing
         return count_importance(tally.present, sizes, alphas, alphas + betas, tally.class_weights)

@@ -94,7 +94,7 @@ class CategoricalFamily(Family[CategoryTally]):
 
         return score
 
-    def importance(self, tally: CategoryTally) -> Floats:
+    def importance(self, tally: CategoryTally, likelihood: Any) -> Floats:
         n_levels, alpha = np.diff(tally.starts), pseudo_counts(self.alpha, 1, 0)
         sizes = np.add.reduceat(tally.counts, tally.starts[:-1], axis=1).repeat(n_levels, axis=1)
         added = alpha * n_levels.repeat(n_levels)

@@ -40,7 +40,7 @@ class Learning(ABC, Generic[TallyType, Data]):
         """Each of `alphas` stands in turn for the family's own."""
 
     @abstractmethod
-    def importance(self, tally: TallyType) -> Floats:
+    def importance(self, tally: TallyType, likelihood: Any) -> Floats:
         """By class and column of the tally: its evidence, in the class's average row, for that."""
 
     @abstractmethod

@@ -158,7 +158,7 @@ class GaussianFamily(Family[MomentTally]):
 
         return score
 
-    def importance(self, tally: MomentTally) -> Floats:
+    def importance(self, tally: MomentTally, likelihood: GaussianLikelihood) -> Floats:
         """The divergence of the class's Gaussian from one fitted to the other classes."""
         column_mean, column_variance = tally.column_moments()
         total = tally.weight.sum(axis=0)
@@ -167,7 +167,7 @@ class GaussianFamily(Family[MomentTally]):
             column_variance * total - tally.scatter - tally.weight * total / rest * diffs**2
         )
         rest_variance = np.maximum(rest_scatter, column_variance) / rest
-        ratio = self.estimate(tally).variance.T / rest_variance
+        ratio = likelihood.variance.T / rest_variance
         divergence = (ratio - 1 - np.log(ratio) + (diffs * total / rest) ** 2 / rest_variance) / 2
         return np.where(tally.weight > 0, divergence, 0)
 

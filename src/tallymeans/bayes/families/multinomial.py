@@ -92,7 +92,7 @@ class MultinomialFamily(Family[CountTally]):
 
         return lengths_of
 
-    def importance(self, tally: CountTally) -> Floats:
+    def importance(self, tally: CountTally, likelihood: Any) -> Floats:
         counts = tally.counts
         sizes, alphas = (
             counts.sum(axis=1, keepdims=True),

@@ -120,7 +120,7 @@ class PoissonFamily(Family[EventTally]):
 
         return score
 
-    def importance(self, tally: EventTally) -> Floats:
+    def importance(self, tally: EventTally, likelihood: Any) -> Floats:
         """The divergence of the class's distribution from one fitted to the other classes."""
         events, observed = tally.events.sum(axis=0), tally.observed.sum(axis=0)
         mean, alpha = _mean(events, observed), pseudo_counts(self.alpha, 1)

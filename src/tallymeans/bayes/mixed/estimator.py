@@ -40,8 +40,8 @@ class MixedNB(DiscreteNB[TableTally]):
     ----------
     columns : dict, optional
         Kinds for some columns, by name, or by position in an array: "gaussian", "binned",
-        "categorical", "bernoulli", "multinomial", "text", "drop", a list of intervals such as
-        ``["[0, 1)", "[1, inf)"]``, or an entry of another model's `columns_`.
+        "categorical", "bernoulli", "multinomial", "poisson", "text", "drop", a list of intervals
+        such as ``["[0, 1)", "[1, inf)"]``, or an entry of another model's `columns_`.
     alpha : "auto" or float, default=1.0
         Added to every count. "auto" picks it by leave-one-out.
     var_smoothing : "auto" or float, default="auto"

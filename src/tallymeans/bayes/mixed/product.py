@@ -54,6 +54,13 @@ class ProductFamily(Learning[TableTally, Table]):
     def _families(self, tally: TableTally) -> list[tuple[Family[Any], Part]]:
         return [(part.family(self.parameters), part) for part in tally.parts.values()]
 
+    def _fitted(
+        self, tally: TableTally, likelihood: ProductLikelihood
+    ) -> Iterator[tuple[Any, ...]]:
+        """Each part's family, the part, and its likelihood."""
+        for (family, part), (_, own) in zip(self._families(tally), likelihood.factors, strict=True):
+            yield family, part, own
+
     def tally(self, labelled: LabelledRows[Table]) -> TableTally:
         return TableTally.of(labelled, self.kinds)
 
@@ -72,8 +79,9 @@ class ProductFamily(Learning[TableTally, Table]):
 
         return score
 
-    def importance(self, tally: TableTally) -> Floats:
-        by_part = [family.importance(part.tally) for family, part in self._families(tally)]
+    def importance(self, tally: TableTally, likelihood: ProductLikelihood) -> Floats:
+        fitted = self._fitted(tally, likelihood)
+        by_part = [family.importance(part.tally, own) for family, part, own in fitted]
         return np.hstack([np.empty((len(tally.class_weights), 0)), *by_part])
 
     @contextlib.contextmanager
@@ -95,18 +103,18 @@ class ProductFamily(Learning[TableTally, Table]):
             raise ValueError(TOO_LARGE + where) from None
 
     def store(self, tally: TableTally, likelihood: ProductLikelihood) -> list[dict[str, Any]]:
+        fitted = self._fitted(tally, likelihood)
         return [
-            part.encoder.stored() | family.store(part.tally, own)
-            for (family, part), (_, own) in zip(
-                self._families(tally), likelihood.factors, strict=True
-            )
+            part.encoder.stored() | family.store(part.tally, own) for family, part, own in fitted
         ]
 
     def restore(
         self, stored: list[Fields], class_weights: Floats
     ) -> tuple[TableTally, ProductLikelihood]:
-        parts, factors = blank_parts(self.kinds), []
-        for (key, blank), fields in zip(parts.items(), stored, strict=True):
+        parts, factors = {}, []
+        for fields in stored:
+            kinds = {name: self.kinds[name] for name in fields.raw("columns")}
+            ((key, blank),) = blank_parts(kinds).items()
             part = blank._replace(encoder=blank.encoder.restored(fields))
             width = int(part.encoder.starts(len(class_weights))[-1])
             tally, likelihood = part.family(self.parameters).restore(fields, class_weights, width)
