@@ -7,6 +7,7 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Labels
 
 _CELLS_AT_A_TIME = 2**16
+_FIRST_CELLS = 2**12
 
 
 def number_values(values: Array) -> tuple[Array, Labels]:
@@ -22,14 +23,12 @@ def number_values(values: Array) -> tuple[Array, Labels]:
 
 
 def _number_small_range(values: Array, lowest: int, highest: int) -> tuple[Array, Labels]:
-    codes = np.subtract(
-        values,
-        np.int64(lowest),
-        out=np.empty(len(values), np.int32),
-        dtype=np.int64,
-        casting="unsafe",
-    )
-    spans = cut(range(len(values)), _CELLS_AT_A_TIME)
+    # The differences fit, so it does no harm that large values wrap round.
+    codes = values.astype(np.int32)
+    if lowest:
+        codes -= np.int64(lowest).astype(np.int32)
+    # Most often a few cells show that every value in the range is there.
+    spans = [slice(_FIRST_CELLS), *cut(range(_FIRST_CELLS, len(values)), _CELLS_AT_A_TIME)]
     seen = np.zeros(highest - lowest + 1, bool)
     for span in spans:
         seen[codes[span]] = True

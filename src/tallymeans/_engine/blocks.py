@@ -44,14 +44,12 @@ def is_one_task(rows: Rows, cost: float) -> bool:
     return rows.n_rows <= min(_SHORTEST_TASK / cost, rows.block_limit)
 
 
-def map_spans(
-    length: int, task: Callable[[slice], Result], cost: float, unit: int = 1
-) -> list[Result]:
-    """Apply `task` to spans of items that all cost the same. They start at multiples of `unit`."""
+def even_spans(length: int, cost: float, unit: int = 1) -> list[slice]:
+    """Of items that all cost the same. They start at multiples of `unit`."""
     if length * cost < 2 * _SHORTEST_TASK:
-        return [task(slice(0, length))]
+        return [slice(0, length)]
     size = min(length / busy_threads(length * cost), longest_run(cost))
-    return run_all(task, cut(range(length), unit * math.ceil(size / unit)))
+    return cut(range(length), unit * math.ceil(size / unit))
 
 
 def map_blocks(

@@ -9,6 +9,7 @@ label still gets its rows in order. So shares make up the number that the thread
     stripe 1     lane         lane         -> the second table
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -78,19 +79,24 @@ class LabelledRows(Generic[Data]):
             add(block, owned, weights[stripe][owned.owned], tables[stripe])
 
         self.visit(add_block, cost, stripes, shares)
-        return [(sum(w.values()), t) for w, t in zip(weights, tables, strict=True)]  # type: ignore[misc]
+        return [
+            (functools.reduce(np.add, w.values()), t) for w, t in zip(weights, tables, strict=True)
+        ]
 
     def _shares(self, n_stripes: int, cost: float) -> list[range]:
-        """Runs of labels with about as many rows each, if the stripes leave threads idle."""
+        """Runs of labels, if the stripes leave threads idle."""
         total = self.rows.n_rows * cost
         n_threads = busy_threads(total)
         # Two threads finish together with a lane each. Many need some to spare.
-        n_shares = math.ceil(min(3 * n_threads - 4, task_count(total)) / n_stripes)
+        n_shares = math.ceil(min(n_threads * min(3, n_threads - 1), task_count(total)) / n_stripes)
         if n_shares < 2 or n_stripes >= n_threads or isinstance(self.rows, ConvertedRows):
             return [range(self.n_labels)]
         sample = np.sort(self.labels[:: 1 + len(self.labels) // _SAMPLED_LABELS | 1])
+        # If threads take several each, shares shrink toward the end, so that all end together.
+        left = np.arange(n_shares - 1, 0, -1) / n_shares
+        left **= 2 if n_shares * n_stripes >= 2 * n_threads else 1
+        goals = (len(sample) * (1 - left)).astype(np.intp)
         # A label goes to the share in which the middle of its rows falls.
-        goals = len(sample) * np.arange(1, n_shares) // n_shares
         cuts = sample[goals]
         middles = (np.searchsorted(sample, cuts) + np.searchsorted(sample, cuts, "right")) // 2
         edges = sorted({0, *(cuts + (middles < goals)).tolist(), self.n_labels})
@@ -110,9 +116,9 @@ class LabelledRows(Generic[Data]):
             return add(0, rows.block(stripes[0]), everything, stripes[0])
         size, is_called_off = min(rows.block_limit, longest_run(cost / len(shares))), False
 
-        def run_lane(lane: tuple[int, range]) -> None:
+        def run_lane(lane: tuple[range, int]) -> None:
             nonlocal is_called_off
-            stripe, share = lane
+            share, stripe = lane
             try:
                 for span in cut(range(rows.n_rows)[stripes[stripe]], size):
                     if is_called_off:
@@ -124,6 +130,6 @@ class LabelledRows(Generic[Data]):
                 raise
 
         try:
-            run_all(run_lane, list(itertools.product(range(len(stripes)), shares)))
+            run_all(run_lane, list(itertools.product(shares, range(len(stripes)))))
         finally:
             is_called_off = True

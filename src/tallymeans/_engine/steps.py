@@ -1,6 +1,6 @@
 """Work on a model's own tables. Large ones go in steps, for threads and for Ctrl-C."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -36,22 +36,43 @@ def by_columns(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tu
     A table of a single column stands for all of them.
     """
     largest = max(tables, key=np.size)
-    # NumPy's temporaries should stay in cache, but a step should read whole cache lines.
+    # A step should read whole cache lines.
     step_bytes = min(_STEP_BYTES, max(_STEP_BYTES // 32, 64 * largest.nbytes // largest.shape[-1]))
+    return _along(-1, step_bytes, function, tables)
+
+
+def by_cells(function: Callable[..., tuple[Array, ...]], *tables: Array) -> tuple[Array, ...]:
+    """As `by_columns`, for a function that treats each cell of two-dimensional tables alone."""
+    if max(tables, key=np.size)[0].nbytes > _STEP_BYTES // 32:
+        return by_columns(function, *tables)
+    return _along(0, _STEP_BYTES // 32, function, tables)
+
+
+def _along(
+    axis: int, step_bytes: int, function: Callable[..., tuple[Array, ...]], tables: Sequence[Array]
+) -> tuple[Array, ...]:
+    """Steps are short, so that NumPy's temporaries stay in cache."""
+    largest = max(tables, key=np.size)
     if largest.nbytes <= min(_STEP_BYTES, 4 * step_bytes):
         return function(*tables)
+    length = largest.shape[axis]
 
-    def of(columns: slice) -> tuple[Array, ...]:
-        return function(*(t if t.shape[-1] == 1 else t[..., columns] for t in tables))
+    def part_of(table: Array, span: slice) -> Array:
+        return table[span] if axis == 0 else table[..., span]
 
-    n_columns = largest.shape[-1]
-    results = tuple(np.empty((*r.shape[:-1], n_columns), r.dtype) for r in of(slice(1)))
+    def of(span: slice) -> tuple[Array, ...]:
+        return function(*(t if t.shape[axis] == 1 else part_of(t, span) for t in tables))
 
-    def fill(columns: slice) -> None:
-        for result, part in zip(results, of(columns), strict=True):
-            result[..., columns] = part
+    results = tuple(
+        np.empty((length, *r.shape[1:]) if axis == 0 else (*r.shape[:-1], length), r.dtype)
+        for r in of(slice(1))
+    )
 
-    run_all(fill, cut(range(n_columns), max(1, step_bytes * n_columns // largest.nbytes)))
+    def fill(span: slice) -> None:
+        for result, part in zip(results, of(span), strict=True):
+            part_of(result, span)[:] = part
+
+    run_all(fill, cut(range(length), max(1, step_bytes * length // largest.nbytes)))
     return results
 
 

@@ -22,6 +22,8 @@ _PATIENCE = 300_000
 #: A helper that has had no work for this long ends, so that a later fork finds no threads.
 _IDLE_SECONDS = 0.25
 _MOST_WAITING_CALLS = 32  # for each helper
+#: Moves on whenever a helper leaves a job.
+_n_helped = np.zeros(1, np.int64)
 
 
 class _Job(Generic[Item, Result]):
@@ -33,7 +35,6 @@ class _Job(Generic[Item, Result]):
         self.results: list[Any] = [None] * len(items)
         self.errors: dict[int, BaseException] = {}
         self.helpers: list[threading.Lock] = []
-        self.n_helped = np.zeros(1, np.int64)
 
     def work(self) -> None:
         while True:
@@ -51,14 +52,13 @@ class _Job(Generic[Item, Result]):
         with (busy := threading.Lock()):
             self.helpers.append(busy)
             self.work()
-        kernels.waiting.announce(self.n_helped)
+        kernels.waiting.announce(_n_helped)
 
     def finish(self) -> None:
         """Wait for the helpers that began. One that comes later finds nothing to do."""
         self.pending.clear()
-        spin_wait, n_helped = kernels.waiting.spin_wait, self.n_helped
         for busy in self.helpers:
-            while busy.locked() and spin_wait(n_helped, n_helped[0], _PATIENCE):
+            while busy.locked() and kernels.waiting.spin_wait(_n_helped, _n_helped[0], _PATIENCE):
                 pass
             with busy:
                 pass

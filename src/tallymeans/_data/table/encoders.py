@@ -13,11 +13,12 @@ from tallymeans._data.fields import Fields
 from tallymeans._data.table.bins import Interval, find_bins
 from tallymeans._data.table.cells import Category, category_order, sorted_in_steps
 from tallymeans._data.table.columns import Column
-from tallymeans._data.table.reading import Table
+from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
 from tallymeans._data.table.schema import ColumnKind, Schema
 from tallymeans._data.tallies.categories import level_starts
-from tallymeans._engine.blocks import map_spans
+from tallymeans._engine.blocks import even_spans
 from tallymeans._engine.rows import DenseRows, Rows
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Positions
 
 #: Nanoseconds to encode a cell.
@@ -143,8 +144,8 @@ class Levels(Encoder):
                     known = [self._codes[j].get(category, np.nan) for category in cells[0]]
                     np.array(known, np.float32).take(cells[1], out=codes[j], mode="wrap")
 
-        # Among few rows, reading a column is all Python, which threads would only slow.
-        map_spans(len(columns), fill, _CELL_COST * table.n_rows if table.n_rows >= 5000 else 0)
+        cost = _CELL_COST * table.n_rows if table.n_rows >= LEAST_ROWS_FOR_THREADS else 0
+        run_all(fill, even_spans(len(columns), cost))
         return DenseRows(codes.T)
 
     def union(self, others: Sequence[Self]) -> Self:

@@ -13,6 +13,9 @@ from tallymeans._data.table.columns import Column
 from tallymeans._engine.rows import Shaped
 from tallymeans._kernels.arrays import Array
 
+#: Among fewer, work on a column is all Python, which threads would only slow.
+LEAST_ROWS_FOR_THREADS = 5000
+
 
 class Table(Shaped):
     def __init__(self, columns: list[Column], n_rows: int) -> None:

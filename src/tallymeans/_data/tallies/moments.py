@@ -11,7 +11,7 @@ from tallymeans._data.values import require
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import SparseRows
-from tallymeans._engine.steps import by_columns
+from tallymeans._engine.steps import by_cells, by_columns
 from tallymeans._kernels.arrays import Floats
 from tallymeans._kernels.shared.blocks import Block, Labelled
 
@@ -58,7 +58,7 @@ class MomentTally(Tally):
         return MomentTally(class_weights, *(fields.table(n, shape, r) for n, r in rules.items()))
 
     def __add__(self, other: "MomentTally") -> "MomentTally":
-        tables = by_columns(_merged, *self.tables.values(), *other.tables.values())
+        tables = by_cells(_merged, *self.tables.values(), *other.tables.values())
         return MomentTally(self.class_weights + other.class_weights, *tables)
 
     def diffs_from(self, points: Floats) -> Floats:

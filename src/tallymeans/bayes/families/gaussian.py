@@ -10,10 +10,11 @@ import numpy as np
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.tallies.moments import MomentTally
 from tallymeans._data.values import LEAST_SQUARABLE, NO_INFINITY, TOO_SMALL, require
-from tallymeans._engine.blocks import map_spans
+from tallymeans._engine.blocks import even_spans
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import as_contiguous, by_columns
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.bayes import GaussianTables
 from tallymeans.bayes.families.family import Family, LeaveOneOut
@@ -120,7 +121,7 @@ class GaussianFamily(Family[MomentTally]):
             mean[columns] = np.where(weight > 0, anchor + offset, smooth.column_mean[columns]).T
             variance[columns] = smooth(scatter, weight, columns).T
 
-        map_spans(len(mean), fill, cost=10 * len(tally.weight))
+        run_all(fill, even_spans(len(mean), cost=10 * len(tally.weight)))
         return GaussianLikelihood(mean, variance, smooth.epsilon)
 
     def leave_one_out(self, tally: MomentTally, alphas: Sequence[Any]) -> LeaveOneOut:

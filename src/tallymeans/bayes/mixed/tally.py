@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymeans._data.table.encoders import Encoder
-from tallymeans._data.table.reading import Table
+from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
 from tallymeans._data.table.schema import Schema
 from tallymeans._data.tallies.base import Tally, add_up, place
 from tallymeans._engine.config import thread_count
@@ -124,8 +124,11 @@ def _tally_tiles(
         )
 
     def map_work(task: Callable[[Any], Part], items: Sequence[Any]) -> list[Part]:
-        # Among few rows the work is all Python, which threads would only slow.
-        return run_all(task, items) if spans[0].stop >= 5000 else list(map(task, items))
+        return (
+            run_all(task, items)
+            if spans[0].stop >= LEAST_ROWS_FOR_THREADS
+            else list(map(task, items))
+        )
 
     totals: list[Part] = []
     for wave in cut(range(len(spans)), math.ceil(4 * thread_count() / max(1, len(groups)))):

@@ -73,7 +73,7 @@ class Assigner(ABC):
         """
         self.is_saturated, self.sizes = False, self._assign()
         for _ in range(len(self.sizes)):
-            if np.count_nonzero(self.sizes) == len(self.sizes):
+            if self.sizes[self.sizes.argmin()]:
                 return
             empty = np.flatnonzero(self.sizes == 0)
             if len(refills := self._farthest_rows(len(empty))) == 0:

@@ -1,11 +1,13 @@
 """Centres made ready for dense rows."""
 
+from functools import partial
 from typing import Any
 
-from tallymeans._engine.blocks import map_blocks, map_spans
+from tallymeans._engine.blocks import even_spans, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows
 from tallymeans._engine.steps import as_contiguous
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans._kernels.shared.dense import PANEL_SIZE
 from tallymeans._kernels.shared.seeding import CHUNK_ROWS
@@ -29,8 +31,8 @@ class DenseCodebook(Codebook):
         self._centres = as_contiguous(centres)
         self._table: Floats | None = None
         if self._search is not None:
-            search, (k, d) = self._search[0], centres.shape
-            map_spans(k, lambda slots: search.move(self._centres, slots), 30 + 3 * d, PANEL_SIZE)
+            search = self._search[0]
+            run_all(partial(search.move, self._centres), self._slots)
             search.finish_move()
 
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
@@ -54,6 +56,7 @@ class DenseCodebook(Codebook):
             # Among few columns, bounds save most of the work from the first steps on.
             cost = cost / 2 if is_bounded and plan.is_hamerly else cost
             unit = plan.run_rows if is_bounded else CHUNK_ROWS
+            self._slots = even_spans(k, 30 + 3 * d, PANEL_SIZE)
             self._search = kernels.assign.Search(self._centres, plan), cost, unit
         return self._search
 

@@ -47,8 +47,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         has_room = is_small and i16_bytes + 4 * math.ceil(k / group_size) <= row_budget
         keeps_i16 = may_quantize and has_room and not isinstance(bounded_rows, ConvertedRows)
         n_scans = k / PANEL_SIZE / 2  # bounds spare at least half
-    # With this many panels to scan, a row repays being quantized in every pass.
-    uses_i16 = may_quantize and n_scans >= 2.5 + 250 / d
+    uses_i16 = may_quantize and _repays_i16(n_scans, d)
     run_rows = _run_rows(d * (2 if keeps_i16 and uses_i16 else 4))
     n_groups = math.ceil(k / group_size)
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_i16, keeps_i16)
@@ -58,9 +57,14 @@ def _run_rows(row_bytes: int) -> int:
     return max(64, min(_HAMERLY_RUN_ROWS, 2 ** int(math.log2(max(1, _RUN_BYTES / row_bytes)))))
 
 
-def most_run_rows(n_columns: int) -> int:
-    """Every backend's runs divide it."""
-    return _run_rows(2 * n_columns)
+def most_run_rows(k: int, d: int) -> int:
+    """The runs of every backend and dtype divide it."""
+    return _run_rows(d * (2 if _repays_i16(k / PANEL_SIZE, d) else 4))
+
+
+def _repays_i16(n_scans: float, d: int) -> bool:
+    """With this many panels to scan, a row repays being quantized in every pass."""
+    return n_scans >= 2.5 + 250 / d
 
 
 def _suits_hamerly(k: int, d: int, is_bounded: bool) -> bool:

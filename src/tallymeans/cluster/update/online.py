@@ -71,7 +71,7 @@ class OnlineUpdater:
         if not isinstance(codebook, SparseCodebook):
             sums = DenseSums(LabelledRows(rows, labels, k, weights), codebook.centres)
             sums.add_all()
-            means, report = sums.means(codebook.centres, metric.style, inherited)
+            means, report, _ = sums.means(codebook.centres, metric.style, inherited)
             codebook.move_to(means)
             return report._replace(errors=sums.totals("sq_sum"))
         sq_distances, report = codebook.own_distances(rows, labels), MeanReport.blank(k)

@@ -2,21 +2,23 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._engine.blocks import busy_threads, longest_run, map_spans, shrinking_spans
+from tallymeans._engine.blocks import busy_threads, even_spans, longest_run, shrinking_spans
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import STRIPE_BYTES, LabelledRows
 from tallymeans._engine.rows import ConvertedRows
 from tallymeans._engine.steps import cut
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import Labelled
 from tallymeans._kernels.shared.dense import CLUSTER_STATS, CentreStyle, ClusterSums, MeanReport
 
 #: The rows' cells for each cell of the stripes' sums, so that adding up the stripes costs little.
-_CELLS_A_SUM = 48
+_CELLS_A_SUM = 96
 _MOST_STRIPES = 64
 _SPARE_ENTRIES = 4  # between stripes, so that no two share a cache line
 
@@ -52,6 +54,7 @@ class DenseSums:
         self._starts = [min(n_rows, i * n_units // n_stripes * unit) for i in range(n_stripes + 1)]
         self._labelled, self._all_clusters = labelled, range(k)
         shape = n_stripes, k + _SPARE_ENTRIES * (n_stripes > 1)
+        self._spans = even_spans(k, 30 + d * (3 + 2 * n_stripes))
         sums = np.zeros((*shape, d)), np.zeros(shape, CLUSTER_STATS)
         self.tables = ClusterSums(anchors.copy(), *sums, np.array(self._starts, np.int64))
 
@@ -59,7 +62,7 @@ class DenseSums:
         """Runs of whole stripes, if at this cost a row they are short enough, and enough."""
         rows, n_stripes = self._labelled.rows, len(self._starts) - 1
         most = min(rows.block_limit, longest_run(cost)) * n_stripes // rows.n_rows
-        if most == 0 or n_stripes < 3 * busy_threads(rows.n_rows * cost) - 2:
+        if most == 0 or n_stripes < 2 * busy_threads(rows.n_rows * cost) - 1:
             return None
         return self._rows_of(shrinking_spans(n_stripes, cost * rows.n_rows / n_stripes, 1, most))
 
@@ -113,16 +116,16 @@ class DenseSums:
 
     def means(
         self, old: Floats, style: CentreStyle, inherited: Floats | None = None
-    ) -> tuple[Floats, MeanReport]:
-        """The centres that follow `old`. With `inherited`, each anchor counts with that weight."""
-        (k, d), tables = old.shape, self.tables
-        new, report = np.empty_like(old), MeanReport.blank(k)
-        map_spans(
-            k,
-            lambda span: kernels.means.find_means(tables, inherited, old, style, span, new, report),
-            30 + d * (3 + len(tables.offsets)),
+    ) -> tuple[Floats, MeanReport, bool]:
+        """The centres that follow `old`, their report, and whether any sums have lost digits.
+
+        With `inherited`, each anchor counts with that weight.
+        """
+        new, report = np.empty(old.shape), MeanReport.blank(len(old))
+        find_means = partial(
+            kernels.means.find_means, self.tables, inherited, old, style, new, report
         )
-        return new, report
+        return new, report, any(run_all(find_means, self._spans))
 
     def exact_means(self, old: Floats, style: CentreStyle) -> tuple[Floats, MeanReport]:
         """Sums that have lost digits are first made afresh.
@@ -130,13 +133,13 @@ class DenseSums:
         They are taken about a member, which is exact if all are equal. If that one turns out to be
         an outlier, they are taken about the mean.
         """
-        new, report = self.means(old, style)
-        if np.count_nonzero(report.needs_recompute):
+        new, report, have_lost_digits = self.means(old, style)
+        if have_lost_digits:
             self.recompute(report.needs_recompute)
-            new, report = self.means(old, style)
-            if np.count_nonzero(report.needs_recompute):
-                self.recompute(report.needs_recompute, self.means(old, CentreStyle())[0])
-                new, report = self.means(old, style)
+            new, report, have_lost_digits = self.means(old, style)
+        if have_lost_digits:
+            self.recompute(report.needs_recompute, self.means(old, CentreStyle())[0])
+            new, report, _ = self.means(old, style)
         return new, report
 
     def recompute(self, is_chosen: Array, anchors: Floats | None = None) -> None:

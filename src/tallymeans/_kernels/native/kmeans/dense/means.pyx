@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 from read.arrays cimport doubles, ints, longs, pointer, records, scratch
 from read.convert cimport direct, widen_vector
 from read.dense cimport (
@@ -156,7 +156,7 @@ cdef inline void add_row(
     stats.abs_sum += fabs(weight) * sq_distance
 
 
-def find_means(cluster_sums, inherited, old, style, clusters, new, report):
+def find_means(cluster_sums, inherited, old, style, new, report, clusters):
     """Reads cluster_sums, inherited (k,) and old (k, d). Writes `clusters` of new and report."""
     cdef list owner = []
     cdef Py_ssize_t cluster, j, k = old.shape[0], d = old.shape[1]
@@ -202,6 +202,7 @@ def find_means(cluster_sums, inherited, old, style, clusters, new, report):
                 stats.abs_weight <= most_turnover * stats.weight
                 and stats.abs_sum <= most_turnover * scatter
             )
+    return memchr(needs_recompute + first, True, stop - first) != NULL
 
 
 cdef inline Stats add_stripes(Sums sums, Py_ssize_t cluster, double *offset) noexcept nogil:

@@ -47,11 +47,14 @@ def find_means(
     inherited: Floats | None,
     old: Floats,
     style: CentreStyle,
-    clusters: slice,
     new: Floats,
     report: MeanReport,
-) -> None:
-    """Write these clusters' means, each anchor weighing `inherited`. An empty one stays put."""
+    clusters: slice,
+) -> bool:
+    """Write these clusters' means, each anchor weighing `inherited`. An empty one stays put.
+
+    Returns whether any needs to be recomputed.
+    """
     anchors, old = cluster_sums.anchors[clusters], old[clusters]
     offsets, stats = sum_in_order(cluster_sums.offsets[:, clusters]), cluster_sums.cluster_stats
     weight, sq_sum, abs_weight, abs_sum = (
@@ -74,6 +77,7 @@ def find_means(
     report.sq_shifts[clusters] = ((means - old) ** 2).sum(axis=1)
     report.errors[clusters] = np.where(filled, errors, 0)
     report.needs_recompute[clusters] = np.where(filled, ~is_sound, abs_weight > 0)
+    return bool(report.needs_recompute[clusters].any())
 
 
 @np.errstate(all="ignore")
