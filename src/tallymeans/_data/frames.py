@@ -34,7 +34,7 @@ def frame_rows(X: Any) -> Rows:
     is_float32 = all(str(dtype).lower() == "float32" for dtype in kinds)
     dtype = np.dtype(np.float32 if is_float32 else np.float64)
     if len(kinds) == 1 and hasattr(X, "to_numpy"):
-        head = frame[:2].to_native()
+        head = X if len(frame) <= 2 else frame[:2].to_native()
         if np.may_share_memory(sample := head.to_numpy(), head.to_numpy()) and is_readable(sample):
             return DenseRows(X.to_numpy())
     # Among few cells, converting them all costs less than asking the frame for each column.

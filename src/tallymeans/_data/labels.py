@@ -24,9 +24,14 @@ _ROWS_AT_A_TIME = 2**16
 
 def encode_labels(y: Any, name: str = "y") -> tuple[Array, Labels]:
     """The distinct labels, sorted, and each row's position among them."""
-    is_long_series = nw.dependencies.is_into_series(y) and len(y) > _ROWS_AT_A_TIME
-    if is_long_series and (column := Column.of_series(name, y)).is_all_strings():
-        return _encode_strings(column, name)
+    if (
+        not isinstance(y, np.ndarray)
+        and nw.dependencies.is_into_series(y)
+        and len(y) > _ROWS_AT_A_TIME
+    ):
+        column = Column.of_series(name, nw.from_native(y, series_only=True))
+        if column.is_all_strings():
+            return _encode_strings(column, name)
     labels = _as_column(y, name)
     if len(labels) == 0:
         raise ValueError(f"{name} holds no labels.")

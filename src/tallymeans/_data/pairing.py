@@ -8,7 +8,9 @@ from tallymeans._data.errors import warn
 
 
 def has_index(value: Any) -> bool:
-    return nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
+    return hasattr(value, "axes") and (
+        nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
+    )
 
 
 def warn_of_other_order(**inputs: Any) -> None:

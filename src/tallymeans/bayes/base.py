@@ -12,6 +12,7 @@ from tallymeans._base import names
 from tallymeans._base.parameters import check_whole
 from tallymeans._data.errors import as_floats, refuse
 from tallymeans._data.labels import positions_in
+from tallymeans._data.values import InvalidValuesError
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arrays import Array, Floats, Labels
@@ -47,9 +48,13 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
 
         if "class_bias_" in self.__dict__:
             self._score_posteriors(rows, None, True, deciding(log_prior, keep))
-        else:
+            return predicted
+        try:
+            self._likelihood().classify(rows, log_prior, keep)
+        except InvalidValuesError:
+            # Only now, since making the family would show in the time for one row.
             with self._locating_bad_values(rows):
-                self._likelihood().classify(rows, log_prior, keep)
+                raise
         return predicted
 
     def predict_proba(self, X: Any) -> Floats:

@@ -78,7 +78,7 @@ def _count_labels(
 ) -> None:
     k = labelled.n_labels
     for rows in counted_rows(labelled, piece_size(labelled, len(named))):
-        piece = labelled.take(rows)
+        piece = labelled if len(rows) == len(labelled.labels) else labelled.take(rows)
         for number, scores in enumerate(score(piece)):
             best = scores.max(axis=1)
             # Ties go to the first class, as in `predict`, whatever the rounding.

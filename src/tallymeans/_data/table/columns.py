@@ -40,15 +40,14 @@ class Column:
         self.name, self._cells, self._rows = name, cells, rows
 
     @staticmethod
-    def of_series(name: Hashable, series: Any) -> "Column":
-        """Of any frame library. One that wraps a plain array is read as that, which is quicker."""
-        if isinstance(dtype := getattr(series, "dtype", None), np.dtype) and dtype.kind not in "mM":
-            return Column(name, np.asarray(series), range(len(series)))
-        cells = nw.from_native(series, series_only=True)
-        if str(getattr(series, "type", "")) == "string_view":
-            # Arrow can neither take from these nor match them.
-            cells = cells.cast(nw.String)
-        return Column(name, cells, range(len(series)))
+    def of_series(name: Hashable, series: nw.Series[Any]) -> "Column":
+        """One that wraps a plain array is read as that, which is quicker."""
+        native, rows = series.to_native(), range(len(series))
+        if isinstance(dtype := getattr(native, "dtype", None), np.dtype) and dtype.kind not in "mM":
+            return Column(name, native.to_numpy(), rows)
+        # Arrow can neither take from views of strings nor match them.
+        is_views = dtype is None and str(native.type) == "string_view"
+        return Column(name, series.cast(nw.String) if is_views else series, rows)
 
     def __len__(self) -> int:
         return len(self._rows)

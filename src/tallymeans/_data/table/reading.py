@@ -1,6 +1,5 @@
 """A data frame or an array as columns of any type, found by name."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -27,6 +26,8 @@ class Table(Shaped):
 
     def take(self, rows: slice | Array) -> "Table":
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+        if isinstance(rows, slice) and n_rows == self.n_rows:
+            return self
         return Table([column.take(rows) for column in self.columns.values()], n_rows)
 
 
@@ -41,10 +42,10 @@ def as_table(X: Any, owner: str) -> Table:
         array = _as_matrix(X, owner)
         rows = range(len(array))
         return Table([Column(j, cells, rows) for j, cells in enumerate(array.T)], len(array))
-    names = _names_of(X)
+    frame = _open_frame(X)
     if 0 in X.shape:
         raise ValueError(f"{owner} needs at least one row and column, but X is {X.shape}.")
-    return _frame_table(X, names, names)
+    return _frame_table(frame, frame.columns)
 
 
 def matching_table(
@@ -57,26 +58,26 @@ def matching_table(
         for name, column in zip(names, table.columns.values(), strict=True):
             column.name = name
         return Table(list(table.columns.values()), table.n_rows)
-    present = _names_of(X)
-    known = set(present)
+    known = set((frame := _open_frame(X, needed)).columns)
     if missing := [name for name in needed if name not in known]:
         raise ValueError(f"X lacks the column(s) {missing[:10]}, which the model was fitted on.")
     if len(X) == 0:
         raise ValueError(f"{owner} needs at least one row, but X is {X.shape}.")
-    return _frame_table(X, present, needed)
+    return _frame_table(frame, needed)
 
 
-def _names_of(X: Any) -> list[Hashable]:
-    # narwhals refuses repeated names, which only pandas allows, and which need not all be used.
-    frame = X if nw.dependencies.is_pandas_dataframe(X) else nw.from_native(X, eager_only=True)
-    return list(frame.columns)
+def _open_frame(X: Any, needed: Sequence[Hashable] | None = None) -> nw.DataFrame[Any]:
+    """pandas lets names repeat, which does no harm among columns that are not needed."""
+    if getattr(getattr(X, "columns", None), "has_duplicates", False):
+        is_repeat = X.columns.duplicated(keep=False)
+        if used := [name for name in X.columns[is_repeat] if needed is None or name in needed]:
+            raise ValueError(f"X has more than one column named {used[0]!r}.")
+        X = X.loc[:, ~is_repeat]
+    return nw.from_native(X, eager_only=True)
 
 
-def _frame_table(frame: Any, present: list[Hashable], needed: Sequence[Hashable]) -> Table:
-    counts = Counter(present)
-    if repeated := [name for name in needed if counts[name] > 1]:
-        raise ValueError(f"X has more than one column named {repeated[0]!r}.")
-    return Table([Column.of_series(name, frame[name]) for name in needed], len(frame))
+def _frame_table(frame: nw.DataFrame[Any], names: Sequence[Any]) -> Table:
+    return Table([Column.of_series(name, frame.get_column(name)) for name in names], len(frame))
 
 
 def _as_matrix(X: Any, owner: str) -> Array:

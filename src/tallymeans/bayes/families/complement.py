@@ -62,7 +62,7 @@ def _scorer(
     totals: Floats, outside: Floats, alphas: Floats, norm: bool
 ) -> Callable[[LabelledRows], Floats]:
     (d, k), sizes = outside.shape, outside.sum(axis=0)
-    all_logs = smoothed_logs(outside.T, alphas).sum(axis=0) if norm else None
+    all_logs = smoothed_logs(outside.T, [alphas])[0].sum(axis=0) if norm else None
     all_alphas, least_alpha = alphas.sum(), alphas.min()
 
     def score_cells(cells: OwnCells) -> Floats:

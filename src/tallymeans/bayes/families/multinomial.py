@@ -113,7 +113,7 @@ class MultinomialFamily(Family[CountTally]):
 
 def _leave_one_out(counts: Floats, grid: Sequence[Floats]) -> LeaveOneOut:
     totals, class_totals = counts.sum(axis=0), counts.sum(axis=1)
-    products = [MultinomialLikelihood(smoothed_logs(counts, alphas)) for alphas in grid]
+    products = list(map(MultinomialLikelihood, smoothed_logs(counts, grid)))
     all_alphas, least_alphas = [a.sum() for a in grid], [a.min() for a in grid]
 
     def score(labelled: LabelledRows) -> Iterator[Floats]:
@@ -147,14 +147,18 @@ def _leave_one_out(counts: Floats, grid: Sequence[Floats]) -> LeaveOneOut:
     return score
 
 
-def smoothed_logs(counts: Floats, alphas: Floats) -> Floats:
-    """The (columns, classes) table of the smoothed counts' logarithms."""
+def smoothed_logs(counts: Floats, grid: Sequence[Floats]) -> list[Floats]:
+    """For each of the smoothings, the (columns, classes) table of the counts' logarithms."""
+    others = [np.empty(counts.shape[::-1]) for _ in grid[1:]]
 
-    def fill(columns: slice, piece: Floats) -> None:
-        added = alphas[0] if alphas.strides == (0,) else alphas[columns, None]
-        np.log(np.add(counts[:, columns].T, added, out=piece), out=piece)
+    def fill(columns: slice, first: Floats) -> None:
+        # Transposing is the dearer part, so it is done once for all.
+        by_column = counts[:, columns].T.copy()
+        for piece, alphas in zip([first, *(table[columns] for table in others)], grid, strict=True):
+            added = alphas[0] if alphas.strides == (0,) else alphas[columns, None]
+            np.log(np.add(by_column, added, out=piece), out=piece)
 
-    return build_table(fill, *counts.shape[::-1])
+    return [build_table(fill, *counts.shape[::-1]), *others]
 
 
 def _at(alphas: Floats, cells: OwnCells) -> Floats:
