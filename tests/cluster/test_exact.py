@@ -72,11 +72,11 @@ def test_groups_of_many_panels(compiled, monkeypatch, bounds_bytes):
 
 
 SEARCHES = {
-    "is_hamerly": {"is_hamerly": True},
+    "hamerly": {"is_hamerly": True},
     "neighbours": {"is_hamerly": True, "uses_neighbours": True},
     "floats": {},
-    "codes": {"uses_i16": True},
-    "kept codes": {"keeps_i16": True},
+    "i16": {"uses_i16": True},
+    "kept i16": {"keeps_i16": True},
 }
 
 
@@ -117,7 +117,7 @@ def test_neighbours_see_a_centre_that_jumps_in(compiled, any_search, n_columns, 
         assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
 
 
-def test_clusters_too_tight_for_codes(compiled, any_search):
+def test_clusters_too_tight_for_i16(compiled, any_search):
     X = blobs(600, 40, 9) * 1e-3 + np.arange(600)[:, None] % 3 * 10
     assert_same_steps(X, n_clusters=20, init=X[:20], tol=0, max_iter=12)
 

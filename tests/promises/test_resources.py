@@ -93,7 +93,9 @@ def test_separate_columns_are_read_in_place(backend, monkeypatch, tiny_blocks, m
 
 
 @pytest.mark.parametrize(("max_iter", "share"), [(3, 0.1), (30, 0.6)])
-def test_only_a_long_fit_keeps_codes_and_they_are_smaller_than_the_rows(compiled, max_iter, share):
+def test_only_a_long_fit_keeps_quantized_rows_and_they_are_smaller_than_the_rows(
+    compiled, max_iter, share
+):
     X = np.random.default_rng(0).random((30_000, 400), "f4")
     model = KMeans(20, init=X[:20], max_iter=max_iter, tol=0)
     with tallymeans.config_context(n_threads=2):

@@ -13,7 +13,7 @@ from tallymeans._data.tallies.base import Tally, add_up
 from tallymeans._data.values import NO_INFINITY, Rule, require
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.steps import as_contiguous, by_columns, in_steps
+from tallymeans._engine.steps import as_contiguous, by_cells, in_steps
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.bayes import PresenceTables, Screen, Zeros, as_presence, times
 from tallymeans._kernels.shared.blocks import Block, Labelled
@@ -123,11 +123,16 @@ class BernoulliFamily(Family[PresenceTally]):
         return BernoulliLikelihood(_log_present(tally, *smoothing), self.binarize)
 
     def leave_one_out(self, tally: PresenceTally, alphas: Sequence[Any]) -> LeaveOneOut:
-        def complete(present: Floats, missing: Floats) -> tuple[Floats, Floats]:
-            absent = np.maximum(tally.class_weights[:, None] - missing - present, 0)
-            return absent, present + absent
-
-        counts = tally.present, *by_columns(complete, tally.present, tally.missing)
+        weights = tally.class_weights[:, None]
+        (absent,) = by_cells(
+            lambda present, missing, weights: (np.maximum(weights - missing - present, 0),),
+            tally.present,
+            tally.missing,
+            weights,
+        )
+        # Without missing cells, every column has seen all of a class, and that needs no table.
+        observed = tally.present + absent if tally.missing.any() else weights
+        counts = tally.present, absent, np.broadcast_to(observed, absent.shape)
         scorers = []
         for alpha in alphas:
             smoothing = self._smoothing(alpha, tally.present.shape[1], LEAST_ALPHA)
@@ -195,9 +200,9 @@ def _leave_one_out(
             x, unit, columns = cells.values, cells.each(cells.row_units), cells.columns
             x = x if threshold is None else np.where(np.isnan(x), x, x > threshold)
             is_sole = (x > 0) & (less(totals[columns], unit * x) == 0)
-            lacking, beta = cells.own(absent), betas[columns]
-            log_size = np.log(less(cells.own(observed), unit) + priors[columns])
-            term = x * np.log(less(cells.own(present), unit * x) + alphas[columns])
+            having, lacking, beta = cells.own(present), cells.own(absent), betas[columns]
+            log_size = np.log(less(having + lacking, unit) + priors[columns])
+            term = x * np.log(less(having, unit * x) + alphas[columns])
             term += (1 - x) * np.log(less(lacking, unit * (1 - x)) + beta) - log_size
             term[np.isnan(x) | is_sole] = 0
             own[cells.span] += cells.sums(term - (np.log(less(lacking, unit) + beta) - log_size))
