@@ -38,7 +38,9 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
         tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
     assert tallymeans.get_config()["backend"] == backend
-    assert used == {(backend, kernel) for kernel in KERNELS}
+    assert used >= {(backend, kernel) for kernel in KERNELS}
+    # A helper may still be leaving an earlier test's job.
+    assert {name for name, kernel in used if kernel != "waiting"} == {backend}
     # A compiled module's BACKEND comes from the compiler's own target macros.
     assert backend == load_backend(backend).assign.BACKEND
 

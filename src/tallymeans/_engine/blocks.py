@@ -3,7 +3,6 @@
 Costs are rough nanoseconds on one core. They decide how the work is cut, and nothing else.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -73,19 +72,11 @@ def shrinking_spans(length: int, cost: float, unit: int, most: int) -> list[slic
     n_threads, longest = busy_threads(length * cost), max(1, min(most, longest_run(cost)) // unit)
     # The more threads there are, the more hand-overs a task must outlast, and the slower each is.
     shortest = math.ceil(max(_SHORTEST_TASK, n_threads**2 * _HAND_OVER / 4) / cost / unit)
-    return _shrinking_spans(length, unit, n_threads, shortest, longest)
-
-
-# A fit makes the same pass many times.
-@functools.lru_cache(8)
-def _shrinking_spans(
-    length: int, unit: int, n_threads: int, shortest: int, longest: int
-) -> list[slice]:
-    """Blocks shrink toward the end, so that threads finish together after few hand-overs."""
     n_units, spans, start = math.ceil(length / unit), [], 0
     if n_units < 2 * n_threads * shortest:
         shortest = math.ceil(n_units / n_threads)
     while start < n_units:
+        # Spans shrink toward the end, so that threads finish together after few hand-overs.
         stop = start + min(longest, max(shortest, (n_units - start) // (2 * n_threads - 1)))
         spans.append(slice(start * unit, min(stop * unit, length)))
         start = stop
