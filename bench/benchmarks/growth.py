@@ -11,7 +11,7 @@ from . import workloads
 
 
 def tuning(kind, scale):
-    X = sparse.random_array((20_000, 20_000), density=0.002, format="csr", rng=0).ceil()
+    X = sparse.random_array((20_000, 20_000), density=0.002, format="csr", random_state=0).ceil()
     return partial(kind(alpha="auto").fit, X, np.arange(20_000) % (40 * scale))
 
 

@@ -25,6 +25,7 @@ from tallymeans._kernels.arrays import Floats, Labels
 from tallymeans._kernels.shared.blocks import Block, Labelled
 
 Tables = TypeVar("Tables")
+Other = TypeVar("Other", bound=Shaped)
 if TYPE_CHECKING:
     # Rows are a matrix of numbers, unless a type says that they are a table of any columns.
     import typing_extensions
@@ -51,8 +52,13 @@ class LabelledRows(Generic[Data]):
             self.rows.take(positions), self.labels[positions], self.n_labels, weights
         )
 
-    def with_rows(self, rows: Rows) -> "LabelledRows":
+    def with_rows(self, rows: Other) -> "LabelledRows[Other]":
         return LabelledRows(rows, self.labels, self.n_labels, self.weights)
+
+    def owned(self, span: slice, share: range) -> Labelled:
+        """What tells a kernel which of a block's rows to take, and with what weight."""
+        weights = None if self.weights is None else self.weights[span]
+        return Labelled(self.labels[span], weights, share)
 
     def tally(
         self: "LabelledRows",
@@ -123,8 +129,7 @@ class LabelledRows(Generic[Data]):
                 for span in cut(range(rows.n_rows)[stripes[stripe]], size):
                     if is_called_off:
                         return
-                    weights = None if self.weights is None else self.weights[span]
-                    add(stripe, rows.block(span), Labelled(self.labels[span], weights, share), span)
+                    add(stripe, rows.block(span), self.owned(span, share), span)
             except BaseException:
                 is_called_off = True
                 raise

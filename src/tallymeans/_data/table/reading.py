@@ -1,6 +1,6 @@
 """A data frame or an array as columns of any type, found by name."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +10,7 @@ from scipy import sparse
 from tallymeans._data.matrices import check_width, refuse_lazy
 from tallymeans._data.table.columns import Column
 from tallymeans._engine.rows import Shaped
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array
 
 #: Among fewer, work on a column is all Python, which threads would only slow.
@@ -29,6 +30,11 @@ class Table(Shaped):
         if isinstance(rows, slice) and n_rows == self.n_rows:
             return self
         return Table([column.take(rows) for column in self.columns.values()], n_rows)
+
+
+def map_columns(task: Callable[[Any], Any], items: Sequence[Any], n_rows: int) -> list[Any]:
+    """As `run_all`, for tasks on columns of this many rows."""
+    return run_all(task, items) if n_rows >= LEAST_ROWS_FOR_THREADS else list(map(task, items))
 
 
 def is_frame(X: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from tallymeans._data.errors import refuse, warn
 from tallymeans._data.table.bins import bins_between, parse_bins
 from tallymeans._data.table.columns import Column
-from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
+from tallymeans._data.table.reading import Table, map_columns
 from tallymeans._data.table.schema import ColumnKind, Schema, is_near_unique, is_row_counter
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
@@ -73,10 +73,7 @@ def decide_kinds(labelled: LabelledRows[Table], columns: Any, n_rows: int = 0) -
         return _decide(table.columns[name], overrides.get(name), sample, everything, n_rows)
 
     names = list(table.columns)
-    kinds = (
-        run_all(decide, names) if len(sample.rows) >= LEAST_ROWS_FOR_THREADS else map(decide, names)
-    )
-    return dict(zip(names, kinds, strict=True))
+    return dict(zip(names, map_columns(decide, names, len(sample.rows)), strict=True))
 
 
 def _draw(labels: Labels, n_labels: int) -> Positions:

@@ -2,20 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallymeans._data.table.encoders import Encoder
-from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
+from tallymeans._data.table.reading import Table, map_columns
 from tallymeans._data.table.schema import Schema
 from tallymeans._data.tallies.base import Tally, add_up, place
 from tallymeans._engine.config import thread_count
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
-from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Labels
 from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.mixed.registry import KINDS
@@ -37,7 +36,7 @@ class Part(NamedTuple):
     def of(self, labelled: LabelledRows[Table]) -> "Part":
         """These columns, with the tally of these rows alone."""
         encoder, rows = self.encoder.learn(labelled.rows, labelled.weights)
-        encoder.starts(labelled.n_labels)
+        encoder.starts(labelled.n_labels)  # refuses a tally that would be too large
         part = self._replace(encoder=encoder)
         return part._replace(tally=part.family({}).tally(labelled.with_rows(rows)))
 
@@ -118,21 +117,12 @@ def _tally_tiles(
 
     def tally(tile: tuple[slice, Part]) -> Part:
         span, group = tile
-        own = labelled.rows.select(group.encoder.kinds)
-        return group.of(
-            LabelledRows(own, labelled.labels, labelled.n_labels, labelled.weights).take(span)
-        )
-
-    def map_work(task: Callable[[Any], Part], items: Sequence[Any]) -> list[Part]:
-        return (
-            run_all(task, items)
-            if spans[0].stop >= LEAST_ROWS_FOR_THREADS
-            else list(map(task, items))
-        )
+        return group.of(labelled.with_rows(labelled.rows.select(group.encoder.kinds)).take(span))
 
     totals: list[Part] = []
+    n_rows = spans[0].stop
     for wave in cut(range(len(spans)), math.ceil(4 * thread_count() / max(1, len(groups)))):
-        found = totals + map_work(tally, list(itertools.product(spans[wave], groups)))
+        found = totals + map_columns(tally, list(itertools.product(spans[wave], groups)), n_rows)
         by_group = [found[number :: len(groups)] for number in range(len(groups))]
-        totals = map_work(lambda parts: parts[0].plus(parts[1:]), by_group)
+        totals = map_columns(lambda parts: parts[0].plus(parts[1:]), by_group, n_rows)
     return totals

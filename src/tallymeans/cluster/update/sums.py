@@ -71,8 +71,7 @@ class DenseSums:
 
     def move_block(self, block: Any, span: slice, previous: Labels) -> None:
         """As `move_rows`, for whole stripes."""
-        labels, weights = self._labelled.labels[span], self._labelled.weights
-        owned = Labelled(labels, None if weights is None else weights[span], self._all_clusters)
+        owned = self._labelled.owned(span, self._all_clusters)
         kernels.means.move_rows(block, owned, previous[span], self.tables, span.start)
 
     def add_all(self) -> None:
@@ -109,7 +108,7 @@ class DenseSums:
             for span in cut(range(len(moved)), labelled.rows.block_limit):
                 piece = labelled.take(moved[span])
                 block: Any = piece.rows.block(slice(None))
-                owned = Labelled(piece.labels, piece.weights, range(piece.n_labels))
+                owned = piece.owned(slice(None), self._all_clusters)
                 kernels.means.move_rows(
                     block, owned, previous[moved[span]], self.tables, stripe.start
                 )
