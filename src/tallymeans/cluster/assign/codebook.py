@@ -8,10 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from tallymeans._data.values import require
-from tallymeans._engine.blocks import map_blocks
+from tallymeans._engine.blocks import even_spans, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import in_steps
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans._kernels.shared.blocks import Block
 
@@ -67,10 +68,9 @@ class Codebook(ABC):
 
     def own_distances(self, rows: Rows, labels: Labels) -> Floats:
         sq_distances = np.empty(rows.n_rows)
-        map_blocks(
-            rows,
-            lambda block, span: self.measure_own(block, labels[span], sq_distances[span]),
-            self.row_cost(rows, 1),
+        run_all(
+            lambda span: self.measure_own(rows.block(span), labels[span], sq_distances[span]),
+            even_spans(rows.n_rows, self.row_cost(rows, 1), most=rows.block_limit),
         )
         return sq_distances
 

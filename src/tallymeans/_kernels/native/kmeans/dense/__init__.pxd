@@ -9,6 +9,6 @@
 #         |      pack_rows.pxd     active rows to float32, or on to 16 bits (quantize_i16.pxd)
 #         |      microkernel.pxd   a few rows times a panel of 16 centres
 #         |      lookahead.pxd     meanwhile, fetch the next run's active rows
-#     panels.pxd      rerank near ties exactly
+#     panels.pxd      rerank near ties by the distance that decides (deciding.pxd)
 #
 # pack_centres.pxd writes the centres in each of these forms whenever they move.

@@ -1,6 +1,7 @@
 """Squared distances from dense rows, as float64 sums of squared differences."""
 
 cimport numpy as cnp
+from kmeans.dense.deciding cimport deciding_distances
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from read.arrays cimport doubles, ints
@@ -40,14 +41,12 @@ def to_own(source, centres, labels, out):
     cdef Dense block
     cdef RowReader readers[F64_LANES]
     open_dense(&block, source, owner)
-    cdef Py_ssize_t first, i, j, row, d = block.n_columns, lead = 1 + 1024 // d
+    cdef Py_ssize_t first, i, row, d = block.n_columns, lead = 1 + 1024 // d
     cdef const double *table = doubles(centres, len(centres) * d)
     cdef const int32_t *own = ints(labels, block.n_rows)
     cdef double *sq_distances = doubles(out, block.n_rows)
     cdef const double *rows[F64_LANES]
     cdef const double *own_centres[F64_LANES]
-    cdef f64s diffs[F64_LANES]
-    cdef f64s total
     for i in range(F64_LANES):
         open_reader(&readers[i], &block, owner)
     # One tile of a column-major block holds all the rows of a vector.
@@ -59,18 +58,9 @@ def to_own(source, centres, labels, out):
                 prefetch_row(&block, row + lead)
                 rows[i] = read_row(&readers[0 if has_tile else i], row)
                 own_centres[i] = table + own[row] * d
-            total = f64_broadcast(0)
-            # Transposed, each lane adds one row's columns in order, as the deciding distance does.
-            for j from 0 <= j < d by F64_LANES:
-                for i in range(F64_LANES):
-                    diffs[i] = (
-                        f64_load_up_to(rows[i] + j, d - j)
-                        - f64_load_up_to(own_centres[i] + j, d - j)
-                    )
-                f64_transpose(diffs)
-                for i in range(F64_LANES):
-                    total = total + diffs[i] * diffs[i]
-            f64_store_up_to(sq_distances + first, total, block.n_rows - first)
+            f64_store_up_to(
+                sq_distances + first, deciding_distances(rows, own_centres, d), block.n_rows - first
+            )
 
 
 def keep_smallest(sq_distances, indices, smallest):

@@ -88,7 +88,9 @@ cdef inline void score_batches(
                 even, odd = sums[r][2 * v], sums[r][2 * v + 1]
                 score = f32_fma(f32_broadcast(size.norm), kept, f32_load(bias + v * F32_LANES))
                 if lanes is f32s:
-                    score = score + (f32_evens(even, odd) + f32_odds(even, odd))
+                    score = f32_fma(
+                        f32_evens(even, odd) + f32_odds(even, odd), f32_broadcast(-2), score
+                    )
                 else:
                     score = f32_fma(
                         f32_from_i32(i32_evens(even, odd) + i32_odds(even, odd)),

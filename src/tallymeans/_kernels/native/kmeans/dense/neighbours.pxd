@@ -2,7 +2,7 @@
 # A row within `upper` of its own centre is at least D - upper from any centre that is D from
 # that one. So only the moves of the nearest few centres need loosen its bound.
 
-from kmeans.dense.panels cimport PANEL, Panels, deciding_distances, exact_lower_bound
+from kmeans.dense.panels cimport PANEL, Panels, exact_lower_bound
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from simd cimport *
@@ -15,8 +15,11 @@ cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
     """For one group in the centres' own order, after their drift is known."""
     cdef double diffs[NEIGHBOURS + 1][PANEL]
     cdef double drift[PANEL]
-    cdef Py_ssize_t panel, slot, centre
+    cdef Py_ssize_t panel, slot, centre, j, d = panels.n_columns
     for panel in range(panels.n_panels):
+        for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
+            for j in range(d):
+                panels.surveyed[j * PANEL + slot] = panels.centres[(panel * PANEL + slot) * d + j]
         find_nearest_others(panels, panel, diffs)
         find_most_drift(panels, panel, diffs[NEIGHBOURS], drift)
         for slot in range(PANEL):
@@ -29,7 +32,15 @@ cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
 cdef inline void measure_from_centre(
     const Panels *panels, Py_ssize_t centre, Py_ssize_t panel, double *sq_distances
 ) noexcept nogil:
-    deciding_distances(panels, panels.centres + centre * panels.n_columns, panel, sq_distances)
+    cdef const double *values = panels.centres + centre * panels.n_columns
+    cdef f64s diff, total
+    cdef Py_ssize_t j, slot
+    for slot from 0 <= slot < PANEL by F64_LANES:
+        total = f64_broadcast(0)
+        for j in range(panels.n_columns):
+            diff = f64_broadcast(values[j]) - f64_load(panels.surveyed + j * PANEL + slot)
+            total = f64_fma(diff, diff, total)
+        f64_store(sq_distances + slot, total)
     if centre // PANEL == panel:
         sq_distances[centre % PANEL] = INFINITY
 

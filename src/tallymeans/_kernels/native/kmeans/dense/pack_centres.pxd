@@ -32,6 +32,7 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
         p.nearest_other = <float *>scratch(owner, (3 * p.n_panels * PANEL + 16) * sizeof(float))
         p.beyond_neighbours = p.nearest_other + p.n_panels * PANEL
         p.near_drift = p.beyond_neighbours + p.n_panels * PANEL
+        p.surveyed = <double *>scratch(owner, d * PANEL * sizeof(double))
     for slot in range(k):
         p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
         p.group_of[order[slot]] = slot // group_size
@@ -51,9 +52,9 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
 
 cdef inline int allocate(Panels *p, bint with_i16, list owner) except -1:
     cdef Py_ssize_t n_slots = p.n_panels * PANEL, d = p.n_columns
-    p.centres = <double *>scratch(owner, (p.n_centres + 1 + n_slots) * d * sizeof(double) + 64)
+    p.centres = <double *>scratch(owner, ((p.n_centres + 1) * d + n_slots) * sizeof(double))
     p.origin = p.centres + p.n_centres * d
-    p.exact = p.centres + round_up((p.n_centres + 1) * d, 8)
+    p.extents = p.origin + d
     p.filter = <float *>scratch(owner, (n_slots * (d + p.step + 6) + d) * sizeof(float))
     p.rows = p.filter + n_slots * 2 * p.n_pairs
     p.bias = p.rows + n_slots * p.step
@@ -133,7 +134,7 @@ cdef inline void fit_frame(Panels *p) noexcept nogil:
 cdef inline void find_origin(Panels *p) noexcept nogil:
     """The middle of the centres, taken again without those that are far from it."""
     cdef Py_ssize_t centre, j, count, k = p.n_centres, d = p.n_columns
-    cdef double *diffs = p.exact
+    cdef double *diffs = p.extents
     cdef double limit = 0, share
     cdef int _round
     memset(diffs, 0, k * sizeof(double))
@@ -171,17 +172,12 @@ cdef inline void pack_centre(Panels *p, Py_ssize_t centre) noexcept nogil:
     cdef Py_ssize_t j, d = p.n_columns, slot = p.slot_of[centre]
     cdef const double *values = p.centres + centre * d
     cdef float *row = p.rows + centre * p.step
-    cdef double *exact = p.exact + slot // PANEL * d * PANEL + slot % PANEL
     cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
     cdef f32s sq_norms = pack_row(p, values, <const char *>values, row, row).norm
     p.sizes[centre].norm = f32_sum(sq_norms)
     p.bias[slot] = (1 - p.margin) * p.sizes[centre].norm
-    for j in range(d):
-        exact[j * PANEL] = values[j]
     for j in range(p.n_pairs):
-        filtered[2 * j * PANEL], filtered[2 * j * PANEL + 1] = (
-            -2 * row[2 * j], -2 * row[2 * j + 1]
-        )
+        memcpy(filtered + 2 * j * PANEL, row + 2 * j, 8)
     if p.i16_filter != NULL:
         pack_centre_i16(p, centre, sq_norms)
 

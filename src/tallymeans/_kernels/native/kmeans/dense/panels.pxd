@@ -14,6 +14,7 @@
 # does not blur the rest. A product from quantize_i16.pxd is taken at its largest, and the upper
 # limit grows by twice its slack.
 
+from kmeans.dense.deciding cimport deciding_distances
 from kmeans.dense.quantize_i16 cimport Size
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
@@ -31,7 +32,6 @@ cdef extern from *:
 
 cdef enum:
     PANEL = 16  # centres stored side by side
-    EXACT_VECTORS = PANEL // F64_LANES
 
 # Centres sit in slots, near ones together; consecutive slots form a group.
 ctypedef struct Panels:
@@ -43,8 +43,7 @@ ctypedef struct Panels:
     int32_t *slot_of  # [centre]
     int32_t *group_of  # [centre]
     double *centres  # [centre][column]: c
-    double *exact  # [panel][column][slot]: c
-    float *filter  # [panel][pair of columns][slot][2]: -2 c'
+    float *filter  # [panel][pair of columns][slot][2]: c'
     float *rows  # [centre][column]: c'
     float *bias  # [slot]: (1 - margin) |c'|^2
     Size *sizes  # [centre]
@@ -58,6 +57,8 @@ ctypedef struct Panels:
     float *nearest_other
     float *beyond_neighbours
     float *near_drift
+    double *surveyed  # [column][slot]: the panel whose neighbours are being found
+    double *extents  # [centre]: scratch for fitting the frame
     double *origin  # [column], already times scale
     float *single_origin  # the same, or NULL if float32 cannot hold it and the scale
     float *room_for_origin
@@ -87,21 +88,17 @@ cdef inline float exact_lower_bound(const Panels *panels, double sq_distance) no
     return <float>min(sqrt(sq_distance) * panels.scale * SHRINK, 2.0 ** 60)
 
 
-cdef inline void deciding_distances(
+cdef inline void measure_panel(
     const Panels *panels, const double *row, Py_ssize_t panel, double *out
 ) noexcept nogil:
-    cdef const double *centres = panels.exact + panel * panels.n_columns * PANEL
-    cdef f64s totals[EXACT_VECTORS]
-    cdef f64s diff
-    cdef Py_ssize_t j, v
-    for v in range(EXACT_VECTORS):
-        totals[v] = f64_broadcast(0)
-    for j in range(panels.n_columns):
-        for v in range(EXACT_VECTORS):
-            diff = f64_broadcast(row[j]) - f64_load(centres + j * PANEL + v * F64_LANES)
-            totals[v] = totals[v] + diff * diff
-    for v in range(EXACT_VECTORS):
-        f64_store(out + v * F64_LANES, totals[v])
+    cdef const double *rows[F64_LANES]
+    cdef const double *centres[F64_LANES]
+    cdef Py_ssize_t first, i, n_slots = min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)
+    cdef const int32_t *centre_in = panels.centre_in + panel * PANEL
+    for first from 0 <= first < n_slots by F64_LANES:
+        for i in range(F64_LANES):
+            rows[i], centres[i] = row, panels.centres + centre_in[first + i] * panels.n_columns
+        f64_store(out + first, deciding_distances(rows, centres, panels.n_columns))
 
 
 cdef inline bint rerank_exact(
@@ -122,7 +119,7 @@ cdef inline bint rerank_exact(
         first = second = INFINITY
         panel = group * panels.panels_per_group
         while panel < min((group + 1) * panels.panels_per_group, panels.n_panels):
-            deciding_distances(panels, row, panel, sq_distances)
+            measure_panel(panels, row, panel, sq_distances)
             for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
                 sq_distance = sq_distances[slot]
                 if sq_distance <= second:

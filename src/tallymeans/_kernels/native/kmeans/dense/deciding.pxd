@@ -1,0 +1,22 @@
+# The distance that decides every label: (x - c)^2 added in float64, column by column, unfused.
+
+from simd cimport *
+
+
+cdef inline f64s deciding_distances(
+    const double **rows, const double **centres, Py_ssize_t n_columns
+) noexcept nogil:
+    """Lane i measures rows[i] against centres[i]. Transposed, it adds their columns in order."""
+    cdef f64s diffs[F64_LANES]
+    cdef f64s total = f64_broadcast(0)
+    cdef Py_ssize_t i, j
+    for j from 0 <= j < n_columns by F64_LANES:
+        for i in range(F64_LANES):
+            diffs[i] = (
+                f64_load_up_to(rows[i] + j, n_columns - j)
+                - f64_load_up_to(centres[i] + j, n_columns - j)
+            )
+        f64_transpose(diffs)
+        for i in range(F64_LANES):
+            total = total + diffs[i] * diffs[i]
+    return total
