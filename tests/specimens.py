@@ -60,6 +60,7 @@ SPECIMENS = {
     "MixedNB-poisson": (tm.MixedNB({"c0": "poisson", "c3": "poisson"}, calibrate=True), GAPPY),
     "MixedNB-array": (tm.MixedNB({0: "bernoulli"}), GAPPY.to_numpy()),
     "MiniBatchKMeans-float32": (tm.MiniBatchKMeans(3, random_state=0), COUNTS.astype("f4") / 7),
+    "MiniBatchKMeans-stream": (tm.MiniBatchKMeans(3, random_state=0), COUNTS),
     "MultinomialNB-lengths": (tm.MultinomialNB(calibrate=True), REPEATS),
     "ClusteredNB-calibrated": (
         tm.ClusteredNB(tm.BernoulliNB(calibrate=True), 2, random_state=0),
@@ -90,6 +91,8 @@ def fitted(name):
     model = clone(model).fit(X, Y)
     if name == "WordCounter-edited":
         model.vocabulary_["added"] = model.vocabulary_.pop("word1")
+    if name == "MiniBatchKMeans-stream":
+        model.partial_fit(X + 9)
     return model, X
 
 

@@ -9,8 +9,8 @@ from sklearn.preprocessing import normalize
 from support import blobs, column, squared_distances
 
 from tallymeans import KMeans, MiniBatchKMeans
-from tallymeans.cluster import refinement
 from tallymeans.cluster.assign.assigner import Assigner
+from tallymeans.cluster.refine.rounds import Effort
 
 dense_and_csr = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 X = blobs(300, 2, 20) * [1, 3]
@@ -75,8 +75,7 @@ def test_refinement_keeps_only_improvements():
 
 
 def test_plain_gains_are_followed_when_patience_is_spent(monkeypatch):
-    impatient = refinement.auto_effort(1)._replace(patience=0)
-    monkeypatch.setattr(refinement, "auto_effort", lambda n_rows: impatient)
+    monkeypatch.setattr("tallymeans.cluster.trainer.effort_for", lambda *_: Effort(0, 1, 300))
     rows = column([10 * group + step for group in range(12) for step in (0, 1)])
     for seed in range(10):
         assert KMeans(12, init="random", n_init=1, random_state=seed).fit(rows).inertia_ == 6

@@ -35,6 +35,7 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
                 getattr(tallymeans, name)().fit(rows, y).predict(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows[:9])
+        tallymeans.KMeans(100, max_iter=1).fit(counts(600, 800, 2)[0])
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
         tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
     assert tallymeans.get_config()["backend"] == backend

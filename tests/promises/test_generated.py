@@ -102,6 +102,9 @@ def test_memory_does_not_grow_with_the_cells(monkeypatch, model, dtype, layout):
         model.set_params(columns=dict.fromkeys(range(80), "gaussian"))
     if "max_iter" in model.get_params():
         model.set_params(max_iter=2)
+    if "init" in model.get_params():
+        # The search keeps quantized rows, within a budget that has its own test.
+        model.set_params(init="k-means++")
     if "alpha" in model.get_params():
         model.set_params(alpha=1)
     for n_copies in 120, 240:

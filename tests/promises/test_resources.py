@@ -25,8 +25,8 @@ from tallymeans._engine.threads import run_all
 MB = 10**6
 MODELS = [
     *(getattr(tallymeans, name)() for name in BAYES),
-    KMeans(5, max_iter=4, random_state=0),
-    MiniBatchKMeans(5, max_iter=1, batch_size=200, random_state=0),
+    KMeans(5, init="k-means++", max_iter=4, random_state=0),
+    MiniBatchKMeans(5, init="k-means++", max_iter=1, batch_size=200, random_state=0),
 ]
 
 

@@ -8,6 +8,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from specimens import COUNTS, FOLDER, SPECIMENS, Y, after_more_learning, answers, fitted, outputs
 
 import tallymeans
@@ -24,6 +25,9 @@ def test_every_released_pickle_still_opens(backend, tmp_path, file, is_saved_aga
     if is_saved_again:
         save(model, path := tmp_path / "model")
         model = pickle.loads(pickle.dumps(load(path)))
+    if file.parent.name == "version1" and hasattr(blank, "init"):
+        # It keeps the default that it was made with.
+        blank = clone(blank).set_params(init="k-means++")
     assert blank is None or repr(model) == repr(blank)
     expected, found = json.loads(file.with_suffix(".pickle.json").read_text()), answers(model, X)
     assert found.pop("labels", None) == expected.pop("labels", None)

@@ -38,7 +38,7 @@ class Task:
         y: Any,
         sample_weight: Any,
         params: dict[str, Any],
-        n_subtasks: int = 0,
+        n_subtasks: int | None = 0,
         method: str = "fit",
     ) -> "Task":
         """For a method under scikit-learn's `with_callbacks`. `params` are its extra keywords."""
@@ -48,7 +48,7 @@ class Task:
         context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
         return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))
 
-    def subtask(self, name: str, most_subtasks: int = 0) -> "Task":
+    def subtask(self, name: str, most_subtasks: int | None = 0) -> "Task":
         context = self._context.subcontext(task_name=name, max_subtasks=most_subtasks)
         return Task(context, self._call, self)
 
@@ -68,7 +68,7 @@ class _Silent(Task):
     def __init__(self) -> None:
         self.is_called_off = False
 
-    def subtask(self, name: str, most_subtasks: int = 0) -> Task:
+    def subtask(self, name: str, most_subtasks: int | None = 0) -> Task:
         return self
 
     def end(self, attributes: Callable[[], dict[str, Any]] | None = None) -> None:

@@ -68,6 +68,15 @@ class Rows(Shaped):
     def for_many_passes(self) -> "Rows":
         return self
 
+    def subset(self, positions: Array) -> "Rows":
+        """As `take`, for any number of rows: dense ones are gathered only as they are read."""
+
+        def gather(chosen: Any) -> Array:
+            return self.take(positions[chosen]).block(slice(None)).values
+
+        rows = ConvertedRows(gather, (len(positions), self.n_columns), self.dtype)
+        return rows.scaled(self._factors_of(positions))
+
     def scaled(self, factors: Floats | None) -> Self:
         rows = copy.copy(self)
         rows.factors = factors
@@ -182,6 +191,9 @@ class SparseRows(Rows):
         kernels.gather.take_runs(indices, firsts, starts, new_indices)
         factors = self._factors_of(positions)
         return SparseRows(Sparse(new_values, new_indices, starts, n_columns, longest_row, factors))
+
+    def subset(self, positions: Array) -> "SparseRows":
+        return self.take(positions)
 
     def pattern(self) -> "SparseRows":
         """The same rows, with 1 in every stored cell."""

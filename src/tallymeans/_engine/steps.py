@@ -86,11 +86,3 @@ def copy_into(target: Array, source: Array) -> None:
 def copied(table: Array, dtype: Any = None, order: Literal["C", "K"] = "K") -> Array:
     copy_into(target := np.empty_like(table, dtype, order), table)
     return target
-
-
-def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
-    """A table that starts on a cache line."""
-    n_bytes = n_rows * width * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + 64, np.uint8)
-    start = -memory.__array_interface__["data"][0] % 64
-    return memory[start : start + n_bytes].view(dtype).reshape(n_rows, width)

@@ -1,4 +1,4 @@
-"""Names for the types of arrays."""
+"""Names for the types of arrays, and tables that suit vector loads."""
 
 from typing import Any, TypeAlias
 
@@ -7,5 +7,14 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = NDArray[np.int32]
 Positions: TypeAlias = NDArray[np.int64]
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:
+    """A table that starts on a cache line."""
+    n_bytes = n_rows * width * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + n_bytes].view(dtype).reshape(n_rows, width)

@@ -26,6 +26,7 @@ from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
 from tallymeans.cluster.assign.sparse import label_few_cells
 from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.metric import METRICS, RULES, Points
+from tallymeans.cluster.samples import check_max_samples
 from tallymeans.cluster.seeding.plusplus import check_size
 
 
@@ -34,6 +35,7 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
     init: Any
     n_init: int | str
     max_iter: int
+    max_samples: float | None
     metric: str
     verbose: int
     random_state: Any
@@ -44,13 +46,14 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         check_whole("n_clusters", self.n_clusters, 1)
         check_whole("n_init", self.n_init, 1, also=("auto",))
         check_whole("max_iter", self.max_iter, 1)
+        check_max_samples(self.max_samples, self.n_clusters)
         check_option("metric", self.metric, tuple(METRICS))
         if not isinstance(self.verbose, np.bool_):
             check_whole("verbose", self.verbose, 0)
         if isinstance(self.init, str):
-            check_option("init", self.init, ("k-means++", "random"))
+            check_option("init", self.init, ("auto", "k-means++", "random"))
         elif not callable(self.init) and np.ndim(self.init) == 0:
-            refuse("init", self.init, "'k-means++', 'random', an array of centres or a callable")
+            refuse("init", self.init, "'auto', 'k-means++', 'random', centres or a callable")
 
     def _read_first(self, X: Any) -> tuple[Rows, dict[str, Any]]:
         rows, columns = super()._read_first(X)

@@ -12,12 +12,11 @@ from tallymeans._base.progress import Task
 from tallymeans._data.pairing import warn_of_other_order
 from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
-from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.lloyd import Lloyd, Solution
+from tallymeans.cluster.method import Method, find_centres
 from tallymeans.cluster.metric import RULES, Metric
-from tallymeans.cluster.seeding.starts import count_starts, start_from
-from tallymeans.cluster.trainer import train
+from tallymeans.cluster.seeding.starts import count_starts
 
 
 class KMeans(BaseKMeans):
@@ -73,12 +72,13 @@ class KMeans(BaseKMeans):
         self,
         n_clusters: int = 8,
         *,
-        init: Any = "k-means++",
+        init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float | str = "auto",
         atol: float = 0.0,
         refine: bool | str = "auto",
+        max_samples: float | None = None,
         metric: str = "euclidean",
         keep_history: bool = False,
         verbose: int = 0,
@@ -93,6 +93,7 @@ class KMeans(BaseKMeans):
         self.tol = tol
         self.atol = atol
         self.refine = refine
+        self.max_samples = max_samples
         self.metric = metric
         self.keep_history = keep_history
         self.verbose = verbose
@@ -129,26 +130,18 @@ class KMeans(BaseKMeans):
         rows = rows.for_many_passes()
         weights = read_weights(sample_weight, rows.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
-        n_starts = count_starts(self.init, self.n_init, 10)
-        task = Task.of_fit(self, X, y, sample_weight, params, n_starts + 1)
-        random, k = check_random_state(self.random_state), int(self.n_clusters)
+        method = self._method()
+        task = Task.of_fit(self, X, y, sample_weight, params, None)
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
-            starts = (start_from(self.init, k, X, points, random) for _ in range(n_starts))
-            best = train(
-                assigner_for(points),
-                starts,
-                self._lloyd(),
-                self.refine,
-                random,
-                task,
-                is_given=not isinstance(self.init, str),
-            )
+            best = find_centres(points, method, check_random_state(self.random_state), task, X)
         attributes |= self._label_attributes(points, weights, best.assignment.labels, best.error)
         return self._publish_solution(best, points.metric, attributes, task)
 
-    def _lloyd(self) -> Lloyd:
-        return Lloyd(self.max_iter, self.tol, self.atol, self.keep_history, bool(self.verbose))
+    def _method(self) -> Method:
+        lloyd = Lloyd(self.max_iter, self.tol, self.atol, self.keep_history, bool(self.verbose))
+        k, n_starts = int(self.n_clusters), count_starts(self.init, self.n_init, 10)
+        return Method(k, self.init, n_starts, lloyd, self.refine, self.max_samples)
 
     def _publish_solution(
         self, best: Solution, metric: Metric, attributes: dict[str, Any], task: Task

@@ -19,9 +19,9 @@ _AUTO_TOL = 1e-4
 _AUTO_CLUSTER_TOL = 1e-5
 
 
-def column_variance(centres: Floats, step: Step) -> float:
+def column_variance(centres: Floats, weights: Floats, error: float) -> float:
     """The mean variance of the columns, from the variance within and between the clusters."""
-    weights, error, total = step.weights, step.error, step.weights.sum()
+    total = weights.sum()
     means = in_steps(centres, lambda j: np.einsum("i,ij->j", weights / total, centres[:, j]), 1)
     between = sq_norms(centres, np.concatenate(means)) @ weights
     return float((error + between) / total / centres.shape[1])
@@ -33,7 +33,6 @@ class LloydResult:
 
     n_iter: int
     stopped: bool
-    last_step: Step
     history: list[Floats]
 
 
@@ -85,7 +84,7 @@ class Lloyd:
             stopped = stop(step) if stop else self._has_converged(codebook, step)
             if stopped or task.is_called_off:
                 break
-        return LloydResult(n_iter, stopped, step, history)
+        return LloydResult(n_iter, stopped, history)
 
     def _has_converged(self, codebook: Codebook, step: Step) -> bool:
         if step.shift**0.5 <= self.atol:
@@ -98,7 +97,7 @@ class Lloyd:
         else:
             return False
         if tol and self._variance is None:
-            self._variance = column_variance(codebook.centres, step)
+            self._variance = column_variance(codebook.centres, step.weights, step.error)
         return step.shift <= tol * (self._variance or 0)
 
     def _snapshot(self, codebook: Codebook) -> list[Floats]:

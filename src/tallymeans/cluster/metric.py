@@ -53,6 +53,10 @@ class Metric(ABC):
         """In float64, whatever they are rounded to."""
 
     @abstractmethod
+    def means(self, centres: Floats, variances: Floats) -> Floats:
+        """The other way, given each cluster's mean squared distance from its centre."""
+
+    @abstractmethod
     def given_centres(self, given: Floats) -> Floats:
         """From a user's values, which may have any size."""
 
@@ -104,6 +108,9 @@ class Euclidean(Metric):
     def centres(self, means: Floats) -> Floats:
         return self._scaled(means, 1) if self.style.float32 else means
 
+    def means(self, centres: Floats, variances: Floats) -> Floats:
+        return centres
+
     def given_centres(self, given: Floats) -> Floats:
         return _finite(self.centres(copied(given)), "contains NaN or infinity")
 
@@ -135,6 +142,9 @@ class Cosine(Metric):
 
     def centres(self, means: Floats) -> Floats:
         return self._scaled(means, np.sqrt(sq_norms(means))[:, None])
+
+    def means(self, centres: Floats, variances: Floats) -> Floats:
+        return self._scaled(centres, 1 / (1 - variances[:, None] / 2))
 
     def given_centres(self, given: Floats) -> Floats:
         centres = self.centres(given / np.abs(given).max(axis=1, keepdims=True))

@@ -1,7 +1,7 @@
 """The mini-batch K-means estimator (Sculley, 2010)."""
 
+import contextlib
 import copy
-import math
 from numbers import Integral
 from typing import Any, Self
 
@@ -21,20 +21,23 @@ from tallymeans._engine.steps import copied, in_steps
 from tallymeans._kernels.arrays import Floats
 from tallymeans.cluster.assign import codebook_for
 from tallymeans.cluster.assign.codebook import weighted_sum
-from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.base import BaseKMeans
-from tallymeans.cluster.lloyd import LEAST_GAIN, Lloyd, column_variance
-from tallymeans.cluster.metric import METRICS, RULES
-from tallymeans.cluster.seeding.starts import count_starts, start_from
-from tallymeans.cluster.trainer import train
+from tallymeans.cluster.method import suits_search
+from tallymeans.cluster.metric import METRICS, RULES, Points
+from tallymeans.cluster.samples import draw_sample, n_counted, points_at, sample_size
+from tallymeans.cluster.search.rows import TooFineError
+from tallymeans.cluster.seeding.starts import count_starts
+from tallymeans.cluster.update.batches import (
+    Batches,
+    Learned,
+    best_start,
+    learn_by_search,
+    learn_from_batches,
+)
 from tallymeans.cluster.update.online import OnlineState, OnlineUpdater
 from tallymeans.cluster.update.sampler import Sampler
+from tallymeans.cluster.update.summary import Summary, is_surprising, recluster
 
-#: In `fit`, batch t counts as t to this power, so that rows won by early centres fade.
-_RECENCY = 6
-_PATIENCE = 10
-_ENOUGH_BATCHES = 24
-_ENOUGH_ROWS = 240  # for each centre
 _FITS_FLOAT32 = Rule(
     lambda values: np.abs(values) > np.finfo(np.float32).max,
     "The model's centres are float32, as its first batch was, and cannot hold this value",
@@ -80,8 +83,9 @@ class MiniBatchKMeans(BaseKMeans):
     """
 
     _optional_attributes = (*BaseKMeans._optional_attributes, "labels_", "inertia_", "n_iter_")
-    _private_attributes = ("_online", "_random", "_unrounded")
+    _private_attributes = ("_online", "_summary", "_random", "_unrounded")
     _online: OnlineState
+    _summary: Summary
     _random: RandomState
     #: float32 centres as they were learned: a long stream moves them by less than their rounding.
     _unrounded: Floats | None = None
@@ -91,7 +95,7 @@ class MiniBatchKMeans(BaseKMeans):
         self,
         n_clusters: int = 8,
         *,
-        init: Any = "k-means++",
+        init: Any = "auto",
         max_iter: int = 100,
         batch_size: int = 1024,
         verbose: int = 0,
@@ -102,6 +106,7 @@ class MiniBatchKMeans(BaseKMeans):
         init_size: int | None = None,
         n_init: int | str = "auto",
         reassignment_ratio: float | str = "auto",
+        max_samples: float | None = None,
         metric: str = "euclidean",
     ) -> None:
         self.n_clusters = n_clusters
@@ -116,6 +121,7 @@ class MiniBatchKMeans(BaseKMeans):
         self.init_size = init_size
         self.n_init = n_init
         self.reassignment_ratio = reassignment_ratio
+        self.max_samples = max_samples
         self.metric = metric
 
     def _check_parameters(self) -> None:
@@ -137,38 +143,61 @@ class MiniBatchKMeans(BaseKMeans):
         weights = read_weights(sample_weight, rows.n_rows)
         n_starts = count_starts(self.init, self.n_init, 3)
         random = check_random_state(self.random_state)
-        batch_size = min(self.batch_size, rows.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
-        most_steps = self._limits(rows.n_rows, batch_size)[0]
-        task = Task.of_fit(self, X, y, sample_weight, params, most_steps)
+        task = Task.of_fit(self, X, y, sample_weight, params, None)
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
-            sampler = Sampler(points, random)
-            start = self._best_start(X, sampler, n_starts)
-            updater = OnlineUpdater(
-                codebook_for(rows, start), OnlineState.blank(len(start)), random
-            )
-            n_steps, mean_error = self._run_batches(updater, sampler, batch_size, task)
-            centres = points.metric.centres(unrounded := updater.codebook.centres)
+            learned = self._learn(X, points, n_starts, random, task)
+            centres = points.metric.centres(unrounded := learned.centres)
             if self.compute_labels:
-                last = train(assigner_for(points), [centres], Lloyd(max_iter=1, tol=0))
+                last = learned.finish(centres)
                 unrounded = centres = last.centres
                 self._warn_of_spare_centres(last.assignment.n_filled)
                 labels = last.assignment.labels
                 attributes |= self._label_attributes(points, weights, labels, last.error)
             else:
-                # The batches may have missed a bad cell.
-                origin = codebook_for(rows, centres[:1])
-                weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
-                attributes["inertia_"] = points.metric.inertia(mean_error * sampler.total_weight)
+                if not learned.has_read_all:
+                    # It may have missed a bad cell.
+                    origin = codebook_for(rows, centres[:1])
+                    weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
+                total = rows.n_rows if points.weights is None else float(points.weights.sum())
+                attributes["inertia_"] = points.metric.inertia(learned.mean_error * total)
         if not isinstance(self.random_state, Integral):
             random = _own(random)
-        attributes["n_iter_"] = math.ceil(n_steps * batch_size / rows.n_rows)
-        attributes |= {"n_steps_": n_steps, "_online": updater.state, "_random": random}
+        attributes |= {"n_iter_": learned.n_passes, "n_steps_": learned.n_batches}
+        attributes |= {"_online": learned.state, "_random": random}
+        attributes["_summary"] = Summary.blank(rows.n_columns)
         attributes["_unrounded"] = unrounded if points.metric.style.float32 else None
         self._publish(attributes | points.metric.centre_attributes(centres))
         task.end(dict)
         return self
+
+    def _learn(
+        self, X: Any, points: Points, n_starts: int, random: RandomState, task: Task
+    ) -> Learned:
+        k, batches = int(self.n_clusters), self._batches()
+        n_rows = sample_size(self.max_samples, n_counted(points), k)
+        # A setting of the batches that the user gave is for Sculley's method to obey.
+        is_free = batches == Batches(self.batch_size, self.max_iter, verbose=bool(self.verbose))
+        is_free &= isinstance(self.init, str) and self.init == "auto" and n_starts == 1
+        if is_free and suits_search(points, n_rows, k):
+            with contextlib.suppress(TooFineError):
+                return learn_by_search(points, n_rows, k, batches, random, task)
+        sample = draw_sample(points, n_rows, random)
+        sampler = Sampler(points if sample is None else points_at(points, sample), random)
+        start = best_start(self.init, k, n_starts, X, sampler, batches)
+        return learn_from_batches(points, sampler, start, batches, self.compute_labels, task)
+
+    def _batches(self) -> Batches:
+        return Batches(
+            self.batch_size,
+            self.max_iter,
+            self.tol,
+            self.max_no_improvement,
+            self.init_size,
+            self.reassignment_ratio,
+            bool(self.verbose),
+        )
 
     @all_or_nothing
     @with_callbacks
@@ -191,12 +220,18 @@ class MiniBatchKMeans(BaseKMeans):
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = METRICS[self.metric](float32=dtype == np.float32).points(rows, weights)
             if is_first:
-                centres = self._best_start(X, Sampler(points, random), 1)
-                state = OnlineState.blank(len(centres))
+                k, sampler = int(self.n_clusters), Sampler(points, random)
+                centres = best_start(self.init, k, 1, X, sampler, self._batches())
+                state, summary = OnlineState.blank(k), Summary.blank(rows.n_columns)
             else:
-                centres, state = self._centres_so_far(), self._online
+                centres, state, summary = self._centres_so_far(), self._online, self._summary
+            # Centres that the user gave keep their meanings.
+            is_free = self.reassignment_ratio == "auto" and isinstance(self.init, str)
             updater = OnlineUpdater(codebook := codebook_for(rows, centres), state, random)
-            updater.learn(points, self.reassignment_ratio)
+            step = updater.learn(points, self.reassignment_ratio)
+            if is_free and is_surprising(state, points, step):
+                summary, centres, updater.state = recluster(summary, centres, state, points, random)
+                codebook.move_to(centres)
             attributes |= points.metric.centre_attributes(codebook.centres)
             attributes["_unrounded"] = codebook.centres if points.metric.style.float32 else None
             if self.compute_labels:
@@ -204,7 +239,9 @@ class MiniBatchKMeans(BaseKMeans):
                     codebook = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
                 attributes |= self._label_all(points, codebook, weights)
         attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
-        self._publish(attributes | {"_online": updater.state, "_random": random})
+        self._publish(
+            attributes | {"_online": updater.state, "_summary": summary, "_random": random}
+        )
         task.end(dict)
         return self
 
@@ -218,64 +255,6 @@ class MiniBatchKMeans(BaseKMeans):
         )
         return unrounded if all(is_kept) else published
 
-    def _best_start(self, X: Any, sampler: Sampler, n_starts: int) -> Floats:
-        k, size = int(self.n_clusters), self.init_size or 3 * self.batch_size
-        size = size if size >= k else 3 * k
-        if n_starts == 1:
-            return start_from(self.init, k, X, sampler.sample(size), sampler.random)
-        judge, best, least = sampler.sample(size), None, math.inf
-        for _ in range(n_starts):
-            start = start_from(self.init, k, X, sampler.sample(size), sampler.random)
-            codebook = codebook_for(judge.rows, start)
-            inertia = self._label_all(judge, codebook, judge.weights)["inertia_"]
-            if inertia < least * (1 - LEAST_GAIN):
-                best, least = start, inertia
-        assert best is not None
-        return best
-
-    def _run_batches(
-        self, updater: OnlineUpdater, sampler: Sampler, batch_size: int, task: Task
-    ) -> tuple[int, float]:
-        """Returns the number of steps, and the smoothed error for each unit of weight."""
-        n_rows = sampler.points.rows.n_rows
-        if sampler.total_weight == 0:
-            return 0, 0.0
-        rate = min(1, 2 * batch_size / (n_rows + 1))
-        smoothed, least, n_stalled, threshold = 0.0, math.inf, 0, -1.0
-        most_steps, patience = self._limits(n_rows, batch_size)
-        for n_steps in range(1, most_steps + 1):
-            updater.fade((1 - 1 / n_steps) ** _RECENCY)
-            batch = task.subtask("batch")
-            step = updater.learn(sampler.draw(batch_size), self.reassignment_ratio)
-            batch.end(lambda: sampler.points.metric.centre_attributes(updater.codebook.centres))
-            error = float(step.error / step.weights.sum())
-            # The first batch measures the seeding, not the centres learned.
-            smoothed = error if n_steps <= 2 else smoothed + rate * (error - smoothed)
-            if self.verbose:
-                print(f"Batch {n_steps}, mean error {error}, smoothed {smoothed}.")
-            if task.is_called_off:
-                break
-            if n_steps == 1:
-                if self.tol > 0:
-                    threshold = self.tol * column_variance(updater.codebook.centres, step)
-                continue
-            n_stalled = 0 if smoothed < least * (1 - LEAST_GAIN) else n_stalled + 1
-            least = min(least, smoothed)
-            if step.shift <= threshold or n_stalled >= patience:
-                break
-        return n_steps, smoothed
-
-    def _limits(self, n_rows: int, batch_size: int) -> tuple[int, float]:
-        """The most steps in all, and the most in a row without improvement."""
-        most_steps, patience = self.max_iter * n_rows // batch_size, self.max_no_improvement
-        if not isinstance(patience, str):
-            return most_steps, math.inf if patience is None else patience
-        if self.compute_labels:
-            # The closing step on all the rows does better than more batches would.
-            enough_rows = max(n_rows / 3, _ENOUGH_ROWS * self.n_clusters)
-            most_steps = min(most_steps, max(_ENOUGH_BATCHES, math.ceil(enough_rows / batch_size)))
-        return most_steps, _PATIENCE
-
     def _check_public(self, fields: Fields) -> None:
         super()._check_public(fields)
         fields.whole("n_steps_")
@@ -288,18 +267,23 @@ class MiniBatchKMeans(BaseKMeans):
             "unreviewed": n_unreviewed,
             "random": self._random,
             "unrounded": self._unrounded,
+            "summary": self._summary._asdict() if len(self._summary.weights) else None,
         }
 
     def _restore_private(self, fields: Fields) -> dict[str, Any]:
         shape, unrounded = np.shape(self.cluster_centers_), None
         weights, errors = (fields.table(name, shape[:1], COUNTS) for name in ("weights", "errors"))
-        # Format version 1 has none.
+        # Format version 1 has neither of these.
+        summary = Summary.blank(shape[1])
+        if "summary" in fields and fields.raw("summary") is not None:
+            summary = Summary.restored(fields.within(fields.raw("summary"), "The summary"), *shape)
         if "unrounded" in fields and fields.raw("unrounded") is not None:
             unrounded = fields.table("unrounded", shape, "finite")
         return {
             "_online": OnlineState(weights, errors, fields.whole("unreviewed")),
             "_random": fields.value("random", "a random state", lambda r: type(r) is RandomState),
             "_unrounded": unrounded,
+            "_summary": summary,
         }
 
 

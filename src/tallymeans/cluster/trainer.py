@@ -10,10 +10,10 @@ from numpy.random import RandomState
 from tallymeans._base.progress import SILENT, Task
 from tallymeans._engine.config import with_settings_fixed
 from tallymeans._kernels.arrays import Floats
-from tallymeans.cluster import refinement
 from tallymeans.cluster.assign.assigner import Assigner
 from tallymeans.cluster.assign.in_memory import InMemoryAssigner
 from tallymeans.cluster.lloyd import Lloyd, Solution
+from tallymeans.cluster.refine.exact import effort_for, refine_exactly
 
 
 @with_settings_fixed
@@ -26,10 +26,12 @@ def train(
     task: Task = SILENT,
     *,
     is_given: bool = False,
+    patience: float = math.inf,
 ) -> Solution:
     """`refine` is as in `KMeans`. It needs `random`, and an assigner whose rows are in memory.
 
     `is_given` says that the starts are the user's own. "auto" then takes Lloyd's steps alone.
+    `patience` caps that of the refinement.
     """
     best = assigner = None
     for start in starts:
@@ -51,11 +53,10 @@ def train(
         return best
     assert isinstance(assigner, InMemoryAssigner)
     assert random is not None
-    if best is not latest:
-        assigner.move_to(best.centres)
-    effort = refinement.auto_effort(len(assigner.labels)) if refine == "auto" else refinement.FULL
-    refining = task.subtask("refinement", (effort.cap + 1) * lloyd.max_iter)
-    best = refinement.refine(assigner, best, lloyd, effort, random, refining)
+    effort = effort_for(refine, best, assigner.points.weights, lloyd.max_iter)
+    effort = effort._replace(patience=min(effort.patience, patience))
+    refining = task.subtask("refinement", int(effort.most_passes) + lloyd.max_iter)
+    refine_exactly(assigner, best, lloyd, effort, random, refining)
     refining.end(partial(assigner.metric.centre_attributes, best.centres))
     return best
 

@@ -16,12 +16,12 @@ from tallymeans._base.progress import Task
 from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
 from tallymeans._kernels.arrays import Floats
-from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.lloyd import Lloyd
+from tallymeans.cluster.method import Method, find_centres
 from tallymeans.cluster.metric import METRICS, RULES, Metric
 from tallymeans.cluster.seeding.plusplus import check_size
-from tallymeans.cluster.seeding.starts import checked_start, count_starts, start_from
+from tallymeans.cluster.seeding.starts import checked_start
 from tallymeans.cluster.trainer import train
 from tallymeans.dask.pieces import (
     Piece,
@@ -52,17 +52,6 @@ class _Survey(NamedTuple):
     columns: dict[str, Any]
 
 
-class _Seeding(NamedTuple):
-    """How a sample is clustered, to give the rounds their start."""
-
-    k: int
-    metric: Metric
-    init: str
-    n_starts: int
-    lloyd: Lloyd
-    refine: bool | str
-
-
 class _Chances(NamedTuple):
     """A row is drawn with its weight times ``by_cluster + by_error * squared distance``."""
 
@@ -88,17 +77,15 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
     metric, k = METRICS[estimator.metric](float32=survey.is_float32), int(estimator.n_clusters)
     n_columns, random = survey.columns["n_features_in_"], check_random_state(estimator.random_state)
     check_size(survey.n_rows, n_columns, k)
-    n_starts = count_starts(estimator.init, estimator.n_init, 10)
+    method = estimator._method()
     progress = Task.of_fit(estimator, X, None, sample_weight, {}, 1)
     with np.errstate(all="ignore"):
         if is_seeded:
-            lloyd = replace(estimator._lloyd(), keep_history=False, verbose=False)
-            seeding = _Seeding(k, metric, estimator.init, n_starts, lloyd, estimator.refine)
-            start = _seed(seeding, pieces, survey, random)
+            start = _seed(method, metric, pieces, survey, random)
         else:
             start = checked_start(estimator.init, k, n_columns, metric)
         assigner_at = partial(DaskAssigner, pieces, metric)
-        best = train(assigner_at, [start], estimator._lloyd(), task=progress, is_given=True)
+        best = train(assigner_at, [start], method.lloyd, task=progress, is_given=True)
     inertia = {"inertia_": metric.inertia(best.error, survey.blank_weight)}
     return estimator._publish_solution(best, metric, survey.columns | inertia, progress)
 
@@ -136,28 +123,33 @@ def _add_surveys(surveys: list[_Survey]) -> _Survey:
     )
 
 
-def _seed(seeding: _Seeding, pieces: list[Any], survey: _Survey, random: RandomState) -> Floats:
+def _seed(
+    method: Method, metric: Metric, pieces: list[Any], survey: _Survey, random: RandomState
+) -> Floats:
     """Rough centres from an even sample show which rows matter; a second sample favours those."""
-    k, metric = seeding.k, seeding.metric
+    k, method = (
+        method.k,
+        replace(method, lloyd=replace(method.lloyd, keep_history=False, verbose=False)),
+    )
     affordable = _SAMPLE_CELLS / (1 + survey.n_cells / survey.n_rows)
     size = max(
         _LEAST_ROWS_A_CENTRE * k, min(affordable, max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTRE * k))
     )
 
-    def cluster(seeding: _Seeding, chances: _Chances) -> Floats:
+    def cluster(method: Method, chances: _Chances) -> Floats:
         sample = in_a_tree(joined, on_each(_draw, pieces, metric, chances))
-        return task(_cluster, sample, shared(seeding), random.randint(2**31)).compute()
+        return task(_cluster, sample, shared(method), metric, random.randint(2**31)).compute()
 
     if survey.n_rows <= size:
-        return cluster(seeding, _Chances(None, np.array([np.inf]), 0, 0))
+        return cluster(method, _Chances(None, np.array([np.inf]), 0, 0))
     even = _Chances(None, np.array([size / 5 / survey.weight]), 0, random.randint(2**31))
-    quick = _Seeding(k, metric, "k-means++", 1, Lloyd(max_iter=5), False)
+    quick = Method(k, lloyd=Lloyd(max_iter=5))
     rough = DaskAssigner(pieces, metric, cluster(quick, even))
     rough.settle()
     by_cluster = (size / survey.weight + size / k / rough.sizes) / 3
     by_error = size / 3 / error if (error := rough.assignment().error) else 0.0
     chances = _Chances(rough.codebook.centres, by_cluster, by_error, random.randint(2**31))
-    return cluster(seeding, chances)
+    return cluster(method, chances)
 
 
 @np.errstate(all="ignore")
@@ -176,11 +168,9 @@ def _draw(piece: Piece, metric: Metric, chances: _Chances) -> Piece:
 
 
 @np.errstate(all="ignore")
-def _cluster(sample: Piece, seeding: _Seeding, seed: int) -> Floats:
-    k, metric, init, n_starts, lloyd, refine = seeding
-    if len(sample.weights) < k:
-        sample = sample.take(np.resize(np.arange(len(sample.weights)), k))
+def _cluster(sample: Piece, method: Method, metric: Metric, seed: int) -> Floats:
+    if len(sample.weights) < method.k:
+        sample = sample.take(np.resize(np.arange(len(sample.weights)), method.k))
     points, random = points_of(sample, metric), check_random_state(seed)
     with locate_bad_value(points.rows, RULES):
-        starts = (start_from(init, k, None, points, random) for _ in range(n_starts))
-        return train(assigner_for(points), starts, lloyd, refine, random).centres
+        return find_centres(points, method, random).centres

@@ -22,7 +22,9 @@ from tallymeans.bayes.families.multinomial import MultinomialLikelihood
 from tallymeans.bayes.mixed.probabilities import GivenLevels
 from tallymeans.bayes.mixed.product import ProductLikelihood
 from tallymeans.bayes.mixed.tally import Part, TableTally, blank_parts
+from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.update.online import OnlineState
+from tallymeans.cluster.update.summary import Summary
 
 _PARTS = ("BernoulliPart", "DiscretePart", "GaussianPart", "MultinomialPart", "TextPart")
 
@@ -50,6 +52,9 @@ def _migrate(model: Any, attributes: dict[str, Any]) -> None:
     attributes.pop("_n_features_out", None)
     if "_memory" in attributes:
         attributes |= {"_online": attributes.pop("_memory"), "_unrounded": None}
+        attributes["_summary"] = Summary.blank(attributes["n_features_in_"])
+    if isinstance(model, BaseKMeans):
+        attributes["max_samples"] = None
     if "_prepared" in attributes:
         attributes["_prepared"][0].flags.writeable = False
     if "_product" in attributes:

@@ -4,7 +4,9 @@ add_languages('c', 'cython', native: false)
 vector_kernels = [
   'bayes/count', 'bayes/count_codes', 'bayes/decide', 'bayes/moments', 'bayes/score',
   'bayes/score_cells', 'bayes/screen',
-  'kmeans/dense/assign', 'kmeans/dense/distance', 'kmeans/dense/means',
+  'kmeans/dense/assign', 'kmeans/dense/distance', 'kmeans/dense/means', 'kmeans/dense/sieve',
+  'kmeans/refine/split', 'kmeans/refine/ward',
+  'kmeans/search/clusters', 'kmeans/search/hartigan', 'kmeans/search/shortlist',
   'kmeans/seeding/draw', 'kmeans/seeding/seed',
   'kmeans/sparse/sparse_distance', 'kmeans/sparse/sparse_means',
   'read/csr',

@@ -14,7 +14,9 @@ from tallymeans._kernels.python.bayes import (
     score_cells,
     screen,
 )
-from tallymeans._kernels.python.kmeans.dense import assign, distance, means
+from tallymeans._kernels.python.kmeans.dense import assign, distance, means, sieve
+from tallymeans._kernels.python.kmeans.refine import split, ward
+from tallymeans._kernels.python.kmeans.search import clusters, hartigan, shortlist
 from tallymeans._kernels.python.kmeans.seeding import draw, seed
 from tallymeans._kernels.python.kmeans.sparse import sparse_distance, sparse_means
 from tallymeans._kernels.python.read import csr, gather

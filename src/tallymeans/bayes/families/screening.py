@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from tallymeans._engine.rows import DenseRows, Rows
-from tallymeans._engine.steps import aligned_zeros
-from tallymeans._kernels.arrays import Floats
+from tallymeans._kernels.arrays import Floats, aligned_zeros
 from tallymeans._kernels.shared.bayes import Screen
 
 _LEAST_ROWS = 500  # fewer do not repay making the table

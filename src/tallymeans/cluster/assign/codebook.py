@@ -46,8 +46,8 @@ class Codebook(ABC):
     def move_to_rows(self, rows: Rows, positions: Positions) -> None: ...
 
     @abstractmethod
-    def assign(self, rows: Rows, labels: Labels) -> int:
-        """Give each row its nearest centre, and count the labels that changed."""
+    def assign(self, rows: Rows, labels: Labels) -> None:
+        """Give each row its nearest centre. The labels must already name centres."""
 
     @abstractmethod
     def as_rows(self, chosen: Positions) -> Rows:
@@ -97,11 +97,6 @@ class Codebook(ABC):
             deciding=True,
         )
         return indices, smallest
-
-
-def count_moves(counts: list[int | None]) -> int:
-    require(None not in counts)
-    return sum(filter(None, counts))
 
 
 def weighted_sum(values: Floats, weights: Floats | None) -> float:

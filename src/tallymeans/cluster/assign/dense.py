@@ -3,6 +3,9 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from tallymeans._data.values import require
 from tallymeans._engine.blocks import even_spans, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows
@@ -11,8 +14,9 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans._kernels.shared.dense import PANEL_SIZE
 from tallymeans._kernels.shared.seeding import CHUNK_ROWS
-from tallymeans.cluster.assign.codebook import Codebook, count_moves
+from tallymeans.cluster.assign.codebook import Codebook
 from tallymeans.cluster.assign.plan import plan_search
+from tallymeans.cluster.assign.sieve import is_worth_sifting, sift
 
 
 class DenseCodebook(Codebook):
@@ -38,7 +42,20 @@ class DenseCodebook(Codebook):
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         self.move_to(rows.take(positions).to_array())
 
-    def assign(self, rows: Rows, labels: Labels) -> int:
+    def assign(self, rows: Rows, labels: Labels) -> None:
+        is_one_pass = self._bounded_rows is None
+        if is_one_pass and is_worth_sifting(rows.n_rows, *self._centres.shape):
+            if (sifted := sift(rows, self._centres)) is not None:
+                labels[:] = sifted
+                if len(in_doubt := np.flatnonzero(sifted < 0)):
+                    self._search_all(
+                        rows.subset(in_doubt), rest := np.zeros_like(in_doubt, np.int32)
+                    )
+                    labels[in_doubt] = rest
+                return
+        self._search_all(rows, labels)
+
+    def _search_all(self, rows: Rows, labels: Labels) -> None:
         search, cost, unit = self.search()
         counts = map_blocks(
             rows,
@@ -46,7 +63,7 @@ class DenseCodebook(Codebook):
             cost,
             unit=unit,
         )
-        return count_moves(counts)
+        require(None not in counts)
 
     def search(self) -> tuple[Any, float, int]:
         """The kernels' search, its cost for a row, and the rows at whose multiples blocks start."""

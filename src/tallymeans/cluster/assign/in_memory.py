@@ -18,7 +18,7 @@ from tallymeans._kernels.shared.blocks import Labelled
 from tallymeans._kernels.shared.dense import MeanReport
 from tallymeans._kernels.shared.sparse import SPARSE_STATS, SparseSums
 from tallymeans.cluster.assign.assigner import Assigner, Assignment, farthest_rows
-from tallymeans.cluster.assign.codebook import Codebook, count_moves, weighted_sum
+from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
 from tallymeans.cluster.assign.dense import DenseCodebook
 from tallymeans.cluster.assign.plan import most_run_rows
 from tallymeans.cluster.assign.sparse import SparseCodebook
@@ -75,7 +75,8 @@ class DenseAssigner(InMemoryAssigner):
                 sums.move_block(block, span, previous)
             return n_moved
 
-        n_moved = count_moves(run_all(assign, blocks))
+        require(None not in (counts := run_all(assign, blocks)))
+        n_moved = sum(filter(None, counts))
         if not is_one_job and (n_moved or self._is_first):
             sums.move_rows(previous, rows.n_rows if self._is_first else 2 * n_moved)
         self._is_first = False

@@ -40,7 +40,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         # This size balances the upkeep of each group's bound against the products that it spares.
         best_size = min(_UNBOUNDED_GROUP_SIZE / 2, math.sqrt(_GROUP_UPKEEP * k / d))
         group_size = _whole_panels(max(best_size, k / min(_MOST_GROUPS, max(1, row_budget // 4))))
-        order = _near_together(centres, in_order, group_size)
+        order = near_together(centres, in_order, group_size)
         i16_bytes = 64 * math.ceil(d / 32) + 8
         # They share the bounds' budget. Unless they are few, they must be smaller than the rows.
         is_small = i16_bytes < max(d * bounded_rows.dtype.itemsize, _FEW_I16_BYTES / n_rows)
@@ -83,7 +83,7 @@ def _whole_panels(n_centres: float) -> int:
 
 
 @np.errstate(all="ignore")
-def _near_together(centres: Floats, chosen: Labels, group_size: int) -> Labels:
+def near_together(centres: Floats, chosen: Labels, group_size: int) -> Labels:
     """Order the chosen centres by halving them with 2-means, always between whole groups."""
     n_groups = math.ceil(len(chosen) / group_size)
     if n_groups == 1:
@@ -98,4 +98,4 @@ def _near_together(centres: Floats, chosen: Labels, group_size: int) -> Labels:
         order = np.einsum("ij,j->i", points, direction).argsort()
         direction = -points[order[:middle]].sum(axis=0)
     halves = chosen[order[:middle]], chosen[order[middle:]]
-    return np.concatenate([_near_together(centres, half, group_size) for half in halves])
+    return np.concatenate([near_together(centres, half, group_size) for half in halves])

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from tallymeans._data.matrices import is_plain_array
+from tallymeans._data.values import require
 from tallymeans._engine.blocks import busy_threads, map_blocks, task_count
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows, SparseRows
-from tallymeans._engine.steps import aligned_zeros, copy_into, cut
+from tallymeans._engine.steps import copy_into, cut
 from tallymeans._engine.threads import run_all
-from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
+from tallymeans._kernels.arrays import Array, Floats, Labels, Positions, aligned_zeros
 from tallymeans._kernels.shared.blocks import Dense, Sparse
 from tallymeans._kernels.shared.dense import CentreStyle, MeanReport
 from tallymeans._kernels.shared.sparse import Members, SparseCentres, SparseSums
-from tallymeans.cluster.assign.codebook import Codebook, count_moves
+from tallymeans.cluster.assign.codebook import Codebook
 
 _CELLS_AT_A_TIME = 2**19
 _FEW_PRODUCTS = 2**22  # more would keep Ctrl-C waiting, in a call that is not cut up
@@ -74,11 +75,11 @@ class SparseCodebook(Codebook):
         n_tasks = min(len(clusters), task_count(cost, overhead), 16 * busy_threads(cost, overhead))
         run_all(task, [clusters[first::n_tasks].copy() for first in range(n_tasks)])
 
-    def assign(self, rows: Rows, labels: Labels) -> int:
+    def assign(self, rows: Rows, labels: Labels) -> None:
         def task(block: Any, span: slice) -> int | None:
             return kernels.sparse_distance.assign(block, self._held, labels[span])
 
-        return count_moves(map_blocks(rows, task, self.row_cost(rows, self.n_centres) / 2))
+        require(None not in map_blocks(rows, task, self.row_cost(rows, self.n_centres) / 2))
 
     def as_rows(self, chosen: Positions) -> Rows:
         table = self._held.table

@@ -15,7 +15,7 @@ from tallymeans.cluster.seeding.plusplus import check_scale, plusplus_rows, rand
 
 def count_starts(init: Any, n_init: int | str, when_unguided: int) -> int:
     if isinstance(init, str) or callable(init):
-        guided = isinstance(init, str) and init == "k-means++"
+        guided = isinstance(init, str) and init in ("auto", "k-means++")
         return (1 if guided else when_unguided) if n_init == "auto" else int(n_init)
     if n_init not in ("auto", 1):
         warn(

@@ -15,11 +15,13 @@ from tallymeans._kernels.shared.dense import MeanReport
 from tallymeans.cluster.assign.codebook import Codebook
 from tallymeans.cluster.assign.sparse import SparseCodebook
 from tallymeans.cluster.metric import Points
-from tallymeans.cluster.refinement import SPLIT_REACH, split_share
 from tallymeans.cluster.seeding.plusplus import random_rows
 from tallymeans.cluster.update.sums import DenseSums, Step
 
 _AUTO_LIGHT = 0.05  # of the mean weight
+#: Of the way to a row of the cluster, on either side of its centre. In many dimensions, a longer
+#: step would leave both halves farther from the rows than their neighbours are.
+_SPLIT_REACH = 0.01
 _REVIEW_ROWS = 10  # for each centre, between looks at the light ones
 
 
@@ -108,7 +110,8 @@ class OnlineUpdater:
         row_weight = 1.0 if batch.weights is None else batch.weights[counted].mean()
         losses = (weights[light] + row_weight) * sq_distances
         present, first = np.unique(labels[counted], return_index=True)
-        gains = np.where(is_light[present], 0, errors[present]) * split_share(batch)
+        # A cautious guess at what splitting a cluster removes of its error.
+        gains = np.where(is_light[present], 0, errors[present]) / 2 / batch.rows.n_columns**0.5
         cheapest = np.argsort(np.float32(losses / gains.max()), kind="stable")[: len(present)]
         worst = np.argsort(np.float32(-gains / gains.max()), kind="stable")[: len(cheapest)]
         pays = gains[worst] > losses[cheapest]
@@ -116,7 +119,7 @@ class OnlineUpdater:
             return
         freed, split = light[cheapest[pays]], present[worst[pays]]
         middles = self.codebook.centres[split]
-        reach = SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
+        reach = _SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
         self._place(np.r_[freed, split], np.r_[middles + reach, middles - reach], batch)
         # Both halves start light, so that they are quick to find their places.
         weights[freed] = weights[split] = np.minimum(weights[split] / 2, weights.mean() / 4)

@@ -28,13 +28,16 @@ class Step(NamedTuple):
 
     weights: Floats  # by cluster
     errors: Floats  # by cluster: the weighted sum of squared distances
-    shift: float  # the sum of the centres' squared moves
+    sq_shifts: Floats  # by cluster: its centre's squared move
+    shift: float  # the sum of those
     error: float
     relative_move: float  # the mean of each squared move over its own cluster's variance
 
     @staticmethod
     def of(report: MeanReport) -> "Step":
-        return Step(report.weights, report.errors, *kernels.means.add_up_step(report))
+        return Step(
+            report.weights, report.errors, report.sq_shifts, *kernels.means.add_up_step(report)
+        )
 
 
 class DenseSums:

@@ -26,6 +26,10 @@ cdef inline double *doubles(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return <double *>pointer(array, cnp.NPY_FLOAT64, size)
 
 
+cdef inline float *floats(cnp.ndarray array, Py_ssize_t size) except? NULL:
+    return <float *>pointer(array, cnp.NPY_FLOAT32, size)
+
+
 cdef inline int32_t *ints(cnp.ndarray array, Py_ssize_t size) except? NULL:
     return <int32_t *>pointer(array, cnp.NPY_INT32, size)
 

@@ -4,8 +4,9 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t
 
 cdef extern from "simd/simd.h" nogil:
     const char *INSTRUCTION_SET
-    const bint PAIRS_BEAT_FLOATS
+    const bint PAIRS_BEAT_FLOATS, HAS_VNNI
     enum:
+        BYTE_OFFSET
         F32_LANES
         F64_LANES
         REGISTERS
@@ -56,13 +57,18 @@ cdef extern from "simd/simd.h" nogil:
     i32s pairs_pack(f32s a, f32s b)
     i32s pairs_dot(i32s a, i32s b)
     i32s pairs_add_dot(i32s sum, i32s a, i32s b)
+    i32s bytes_add_dot(i32s sum, i32s row, i32s centre)
+    i32s bytes_add_dot_vnni(i32s sum, i32s row, i32s centre)
+    i32s bytes_total(i32s sum)
 
     i32s i32_above(i32s v, int32_t limit)
+    f32s f32_where_above(f32s a, f32s b, f32s v)
     i64s f64_less(f64s a, f64s b)
     i64s f64_equal(f64s a, f64s b)
     f64s f64_select(i64s mask, f64s yes, f64s no)
     int f32_at_most(f32s a, f32s b)
     int f64_below(f64s a, f64s b)
+    int i32_at_most(i32s a, i32s b)
     int i32_differ(i32s a, i32s b)
     int list_lanes(int32_t *listed, int bits, int32_t first)
 
@@ -81,6 +87,8 @@ cdef extern from "simd/simd.h" nogil:
     f32s f32_odds_at(int level, f32s a, f32s b)
     f64s f64_evens_at(int level, f64s a, f64s b)
     f64s f64_odds_at(int level, f64s a, f64s b)
+    i32s i32_add_pairs_at(int level, i32s a, i32s b)
+    int32_t i32_sum(i32s v)
     float f32_sum(f32s v)
     float f32_largest(f32s v)
     double f64_sum(f64s v)
@@ -113,6 +121,15 @@ cdef inline f32s f32_sums(f32s *vectors) noexcept nogil:
                 f32_evens_at(level, vectors[2 * i], vectors[2 * i + 1])
                 + f32_odds_at(level, vectors[2 * i], vectors[2 * i + 1])
             )
+    return vectors[0]
+
+
+cdef inline i32s i32_sums(i32s *vectors) noexcept nogil:
+    """As `f32_sums`."""
+    cdef int i, level
+    for level in range(lowest_bit(F32_LANES)):
+        for i in range(F64_LANES >> level):
+            vectors[i] = i32_add_pairs_at(level, vectors[2 * i], vectors[2 * i + 1])
     return vectors[0]
 
 

@@ -185,6 +185,43 @@ PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) {
 PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) { return sum + pairs_dot(a, b); }
 #endif
 
+/* A lane holds four bytes. add_dot multiplies a row's by a centre's, and adds the products to two
+ * 16-bit sums, which may wrap; total adds those, and is right if the true sum fits 16 bits.
+ * x86 takes the row's bytes unsigned, so they have BYTE_OFFSET added, and needs the centre's within
+ * 63, or two products could saturate. With VNNI the sum is a plain 32-bit one. */
+typedef int16_t i16s __attribute__((vector_size(4 * F32_LANES)));
+typedef uint16_t u16s __attribute__((vector_size(4 * F32_LANES)));
+typedef uint32_t u32s __attribute__((vector_size(4 * F32_LANES)));
+#if defined(__AVX2__)
+#define BYTE_OFFSET 128
+PRIMITIVE i32s bytes_add_dot(i32s sum, i32s row, i32s centre) {
+    typedef __typeof__(X86(set1_epi8)(0)) bytes;
+    sum = (i32s)((u16s)sum + (u16s)X86(maddubs_epi16)((bytes)row, (bytes)centre));
+    __asm__("" : "+v"(sum)); /* or GCC copies every sum in every step */
+    return sum;
+}
+#else
+#define BYTE_OFFSET 0
+PRIMITIVE u16s even_bytes(i32s v) { return (u16s)((i16s)((u16s)v << 8) >> 8); }
+PRIMITIVE u16s odd_bytes(i32s v) { return (u16s)((i16s)v >> 8); }
+PRIMITIVE i32s bytes_add_dot(i32s sum, i32s row, i32s centre) {
+    return (i32s)(
+        (u16s)sum + even_bytes(row) * even_bytes(centre) + odd_bytes(row) * odd_bytes(centre));
+}
+#endif
+PRIMITIVE i32s bytes_total(i32s sum) { return (i32s)((u32s)sum + ((u32s)sum << 16)) >> 16; }
+
+#if defined(__AVX512F__)
+#define HAS_VNNI __builtin_cpu_supports("avx512vnni")
+PRIMITIVE i32s bytes_add_dot_vnni(i32s sum, i32s row, i32s centre) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(row), "v"(centre));
+    return sum;
+}
+#else
+#define HAS_VNNI 0
+#define bytes_add_dot_vnni bytes_add_dot
+#endif
+
 /* Arithmetic. fma is fused where the processor can; min and max promise nothing for NaN. */
 #if defined(__aarch64__)
 PRIMITIVE f32s f32_fma(f32s a, f32s b, f32s c) { return vfmaq_f32(c, a, b); }
@@ -203,8 +240,10 @@ PRIMITIVE f64s f64_max(f64s a, f64s b) { return NATIVE(max_pd, vmaxq_f64)(a, b);
 PRIMITIVE f32s f32_sqrt(f32s a) { return NATIVE(sqrt_ps, vsqrtq_f32)(a); }
 PRIMITIVE f64s f64_sqrt(f64s a) { return NATIVE(sqrt_pd, vsqrtq_f64)(a); }
 
-/* Comparisons give masks, lanes of all ones or all zeros; but above gives 1 or 0. */
+/* Comparisons give masks, lanes of all ones or all zeros; but above gives 1 or 0, and
+ * where_above gives v or 0. */
 PRIMITIVE i32s i32_above(i32s v, int32_t limit) { return -(v > limit); }
+PRIMITIVE f32s f32_where_above(f32s a, f32s b, f32s v) { return (f32s)((a > b) & (i32s)v); }
 PRIMITIVE i64s f64_less(f64s a, f64s b) { return (i64s)(a < b); }
 PRIMITIVE i64s f64_equal(f64s a, f64s b) { return (i64s)(a == b); }
 PRIMITIVE f64s f64_select(i64s mask, f64s yes, f64s no) {
@@ -252,6 +291,15 @@ PRIMITIVE f64s f64_evens_at(int level, f64s a, f64s b) { return f64_evens(a, b);
 PRIMITIVE f64s f64_odds_at(int level, f64s a, f64s b) { return f64_odds(a, b); }
 #endif
 
+PRIMITIVE i32s i32_add_pairs_at(int level, i32s a, i32s b) {
+    return (i32s)f32_evens_at(level, (f32s)a, (f32s)b) + (i32s)f32_odds_at(level, (f32s)a, (f32s)b);
+}
+
+PRIMITIVE int32_t i32_sum(i32s v) {
+    for (int n = F32_LANES; n > 1; n /= 2) v = i32_evens(v, v) + i32_odds(v, v);
+    return v[0];
+}
+
 PRIMITIVE float f32_sum(f32s v) {
     for (int n = F32_LANES; n > 1; n /= 2) v = f32_evens(v, v) + f32_odds(v, v);
     return v[0];
@@ -269,7 +317,6 @@ PRIMITIVE float f32_largest(f32s v) {
 
 /* The low 16 bits of each lane of a, then of b, as pairs. */
 PRIMITIVE i32s pairs_pack(f32s a, f32s b) {
-    typedef uint32_t u32s __attribute__((vector_size(4 * F32_LANES)));
     return (i32s)(((u32s)f32_evens(a, b) & 0xffff) | (u32s)f32_odds(a, b) << 16);
 }
 
@@ -304,6 +351,9 @@ PRIMITIVE int f64_below(f64s a, f64s b) {
     __mmask8 mask = _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
     __asm__("" : "+k"(mask));
     return mask;
+}
+PRIMITIVE int i32_at_most(i32s a, i32s b) {
+    return mask_bits(_mm512_cmple_epi32_mask((__m512i)a, (__m512i)b));
 }
 PRIMITIVE int i32_differ(i32s a, i32s b) {
     return mask_bits(_mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b));
@@ -340,6 +390,7 @@ PRIMITIVE int lane_bits(i32s mask) { return X86(movemask_ps)((f32s)mask); }
 PRIMITIVE int f64_below(f64s a, f64s b) { return X86(movemask_pd)((f64s)(a < b)); }
 #endif
 PRIMITIVE int f32_at_most(f32s a, f32s b) { return lane_bits(a <= b); }
+PRIMITIVE int i32_at_most(i32s a, i32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_differ(i32s a, i32s b) { return lane_bits(a != b); }
 PRIMITIVE int list_lanes(int32_t *list, int bits, int32_t first) {
     static const four_i32s set_in[16] = {

@@ -12,3 +12,5 @@
 #     panels.pxd      rerank near ties by the distance that decides (deciding.pxd)
 #
 # pack_centres.pxd writes the centres in each of these forms whenever they move.
+#
+# For one pass against many wide centres, sieve.pyx first settles most rows in 8 bits.

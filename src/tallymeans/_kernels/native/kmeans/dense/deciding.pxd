@@ -20,3 +20,13 @@ cdef inline f64s deciding_distances(
         for i in range(F64_LANES):
             total = total + diffs[i] * diffs[i]
     return total
+
+
+cdef inline double sq_distance_of(const double *one, const double *other, Py_ssize_t n) noexcept nogil:
+    """Much quicker for one pair, but added in any order: within n epsilons of the deciding one."""
+    cdef f64s diff, total = f64_broadcast(0)
+    cdef Py_ssize_t j
+    for j from 0 <= j < n by F64_LANES:
+        diff = f64_load_up_to(one + j, n - j) - f64_load_up_to(other + j, n - j)
+        total = f64_fma(diff, diff, total)
+    return f64_sum(total)

@@ -2,9 +2,9 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, nextafter
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
-from read.arrays cimport doubles, ints, longs, scratch
+from read.arrays cimport doubles, longs, scratch
 from read.dense cimport Dense, RowReader, open_dense, open_reader, read_row
 from simd cimport *
 from terms cimport DISTANCE, Tables
@@ -96,29 +96,3 @@ cdef inline double lower_and_add(
             sq_distance if weights == NULL else sq_distance * f64_load_up_to(weights + i, n - i)
         )
     return f64_sum(total)
-
-
-def draw_members(labels, sq_distances, weights, fractions, members):
-    """Reads labels, sq_distances, weights (n,) and fractions (k,). Writes members (k,) int64."""
-    cdef list owner = []
-    cdef Py_ssize_t row, cluster, n = len(labels), k = len(fractions)
-    cdef const int32_t *label = ints(labels, n)
-    cdef const double *sq_distance = doubles(sq_distances, n)
-    cdef const double *weight = doubles(weights, n)
-    cdef const double *share = doubles(fractions, k)
-    cdef int64_t *drawn = longs(members, k)
-    cdef double *goals = <double *>scratch(owner, 2 * k * 8)
-    cdef double *running = goals + k
-    with nogil:
-        for row in range(n):
-            cluster = label[row]
-            if share[cluster] >= 0:
-                goals[cluster] += sq_distance[row] * (1.0 if weight == NULL else weight[row])
-        for cluster in range(k):
-            goals[cluster] *= share[cluster]
-        for row in range(n):
-            cluster = label[row]
-            if goals[cluster] < INFINITY:
-                running[cluster] += sq_distance[row] * (1.0 if weight == NULL else weight[row])
-                if running[cluster] >= goals[cluster]:
-                    drawn[cluster], goals[cluster] = row, INFINITY

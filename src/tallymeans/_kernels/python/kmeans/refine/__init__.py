@@ -1,0 +1,1 @@
+"""Splitting clusters, and merging the pieces."""
