@@ -14,6 +14,7 @@ import numpy as np
 import peers
 import sklearn.cluster
 import sklearn.naive_bayes
+import vector_index
 from benchmarks import workloads
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris
@@ -50,6 +51,11 @@ def heading(title):
 def memory_note(call, bound):
     used = workloads.memory_growth(call)
     return f"memory {used / MB:.0f} of {bound / MB:.0f} MB {verdict(used <= bound)}"
+
+
+def k_means_bound(X, k):
+    n_bytes = X.data.nbytes if sparse.issparse(X) else X.nbytes
+    return 32 * MB + 96 * X.shape[0] + 4 * 8 * k * X.shape[1] + min(256 * MB, max(64 * MB, n_bytes))
 
 
 def inertia(X, centres):
@@ -146,16 +152,15 @@ def same_start():
             lines.append(
                 f"    {name:<38}{seconds * 1e3:>11.0f}  inertia {inertia(X, centres):.7g}{caveat}"
             )
-        bound = 32 * MB + 64 * len(X) + 4 * 8 * start.size + min(512 * MB, max(64 * MB, X.nbytes))
         note = f"inertia {inertia(X, model.cluster_centers_):.7g}, "
-        note += memory_note(partial(model.fit, X), bound)
+        note += memory_note(partial(model.fit, X), k_means_bound(X, k))
         ratios.append(report(work, min(exact_times), ours, limits.lloyd(X, k, N_ITER), 3, note))
         print(*lines, sep="\n")
     mean = statistics.geometric_mean(ratios)
-    print(f"{'Geometric mean':<73}{mean:>8.1f}x{5:>6}x  {verdict(mean >= 5)}")
+    print(f"{'Geometric mean':<73}{mean:>8.1f}x{6:>6}x  {verdict(mean >= 6)}")
 
 
-def compare_seeded(work, name, X, k, floor, seconds=0.0):
+def compare_seeded(work, name, X, k, floor, seconds=0.0, most_inertia=None):
     """Both libraries' estimator of this name at its defaults, summed over the seeds."""
     times, inertias = [], []
     for library in (sklearn.cluster, tallymeans):
@@ -166,13 +171,29 @@ def compare_seeded(work, name, X, k, floor, seconds=0.0):
     n_passes = np.mean([model.n_iter_ for model in models])
     seeded = X if name == "KMeans" else X[: 3 * models[0].batch_size]
     limit = limits.seeding(seeded, k) + limits.lloyd(X, k, n_passes)
-    report(work, *times, limit, floor, f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}")
+    note = f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}"
+    if most_inertia:
+        # The figures of version 0.1.0 are kept to five digits.
+        is_as_good = float(f"{inertias[1]:.5g}") <= most_inertia
+        note += f", {inertias[1] / most_inertia - 1:+.3%} on 0.1.0 {verdict(is_as_good)}, "
+        note += memory_note(partial(models[0].fit, X), k_means_bound(X, k))
+    report(work, *times, limit, floor, note)
 
 
 def as_called():
     heading(f"K-means at its defaults, against scikit-learn: the mean of {len(SEEDS)} seeds")
-    for work, (load, k, floor) in workloads.AS_CALLED.items():
-        compare_seeded(work, "KMeans", load(), k, floor)
+    for work, (load, k, floor, most_inertia) in workloads.AS_CALLED.items():
+        compare_seeded(
+            work, "KMeans", load(), k, floor, most_inertia=workloads.DATA and most_inertia
+        )
+
+
+def embeddings():
+    vector_index.compare()
+    for name, k in vector_index.FIRST_RELEASE:
+        X = vector_index.embeddings.load(name).rows
+        fit = partial(tallymeans.KMeans(k, random_state=0).fit, X)
+        print(f"KMeans, {name}, k={k:,}: {memory_note(fit, k_means_bound(X, k))}")
 
 
 def small():
@@ -201,21 +222,25 @@ def seeding():
     report("MNIST, k=256", theirs, ours, limits.seeding(X, 256), 6)
 
 
-def quality():
-    print("\nRuns within 0.2% of the best known inertia, of 10 seeds")
-    if workloads.DATA is None:
-        print("Skipped: these sets need TALLYMEANS_DATA.")
-        return
+def count_found(sets, floor):
     print(f"{'':<42}{'peer':>11}{'ours':>10}")
     totals = np.zeros(2, int)
-    for name, X, k, best in workloads.sipu_sets():
+    for name, X, k, best in sets:
         hits = [
             sum(estimator(k, random_state=s).fit(X).inertia_ <= 1.002 * best for s in range(10))
             for estimator in (sklearn.cluster.KMeans, tallymeans.KMeans)
         ]
         totals += hits
         print(f"{name:<42}{hits[0]:>11}{hits[1]:>10}")
-    print(f"{'All':<42}{totals[0]:>11}{totals[1]:>10}{105:>16}  {verdict(totals[1] >= 105)}")
+    print(f"{'All':<42}{totals[0]:>11}{totals[1]:>10}{floor:>16}  {verdict(totals[1] >= floor)}")
+
+
+def quality():
+    print("\nRuns within 0.2% of Lloyd's descent from the true centres, of 10 seeds")
+    count_found(workloads.planted_sets(), 66)
+    if workloads.DATA is None:
+        return print("Fränti and Sieranoja's sets are skipped: they need TALLYMEANS_DATA.")
+    count_found(workloads.sipu_sets(), 108)
 
 
 SECTIONS = {
@@ -226,6 +251,7 @@ SECTIONS = {
         tuning,
         same_start,
         as_called,
+        embeddings,
         small,
         mini_batch,
         seeding,

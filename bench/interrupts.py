@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from benchmarks import workloads
+from benchmarks import embeddings, workloads
 
 import tallymeans as tm
 
@@ -39,6 +39,10 @@ def calls(folder):
     yield "The same, calibrated", partial(tm.GaussianNB(calibrate=True).fit, X, y)
     yield "KMeans, the same rows, k=100", partial(tm.KMeans(100, max_iter=20).fit, X)
     yield "KMeans, k=10,000", partial(tm.KMeans(10_000, init=X[:10_000], max_iter=2).fit, X[::5])
+    wide_rows = embeddings.generated(200_000, 384)
+    yield "KMeans, 200,000 x 384, k=8,192", partial(tm.KMeans(8192).fit, wide_rows)
+    stream = tm.MiniBatchKMeans(1024).partial_fit(wide_rows[:4096])
+    yield "partial_fit of new clusters, k=1,024", partial(stream.partial_fit, wide_rows[:8192] + 1)
     yield "MiniBatchKMeans, k=100", partial(tm.MiniBatchKMeans(100).fit, X)
     model = tm.KMeans(100, max_iter=1).fit(X[:10_000])
     yield "nearest and describe", lambda: (model.nearest(X, 3), model.describe(X))

@@ -63,6 +63,37 @@ def _superkmeans(X, start, n_iter):
     ).train(X)
 
 
+def superkmeans_flat(X, k):
+    """With labels for all the rows, as `KMeans.fit` gives them."""
+    from superkmeans import SuperKMeans
+
+    options = {"hierarchical": False, "sampling_fraction": 1.0, "early_termination": False}
+    model = SuperKMeans(k, X.shape[1], **options)
+    model.assign(X, centres := model.train(X))
+    return centres
+
+
+def superkmeans_hierarchical(X, k):
+    """Its default above 100,000 rows, and its quickest mode."""
+    from superkmeans import SuperKMeans
+
+    return SuperKMeans(k, X.shape[1], hierarchical=True).train(X)
+
+
+def faiss_default(X, k):
+    import faiss
+
+    (model := faiss.Kmeans(X.shape[1], k)).train(X)
+    return model.centroids
+
+
+def exact_search(rows, queries, n):
+    """The squared distances to each query's n nearest rows, and their numbers."""
+    import faiss
+
+    return faiss.knn(*(np.ascontiguousarray(each, "f4") for each in (queries, rows)), n)
+
+
 #: K-means, as functions from (X, start, iterations) to centres.
 #: name: (package, function, the dtype that it needs, whether it is exact and takes the start)
 _PEERS = {

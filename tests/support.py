@@ -80,6 +80,14 @@ def blobs(n_rows, n_columns, n_blobs, seed=0):
     return centres[random.integers(n_blobs, size=n_rows)] + random.normal(size=(n_rows, n_columns))
 
 
+def planted(n_columns, k, size, spread, seed):
+    """Rows sorted by their clusters, which differ in size, and the true centres."""
+    random = np.random.default_rng(seed)
+    centres = random.normal(0, spread, (k, n_columns))
+    sizes = random.integers(size // 4, 2 * size, k)
+    return centres.repeat(sizes, axis=0) + random.normal(size=(sizes.sum(), n_columns)), centres
+
+
 def _read_only(X):
     X = X.copy()
     X.flags.writeable = False

@@ -2,7 +2,7 @@
 
 from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
 
-from . import workloads
+from . import embeddings, workloads
 
 
 class _Fit:
@@ -34,7 +34,7 @@ class AsCalled(_Fit):
     params = list(workloads.AS_CALLED)
 
     def setup(self, work):
-        load, k, _ = workloads.AS_CALLED[work]
+        load, k, *_ = workloads.AS_CALLED[work]
         self.X, self.model = load(), KMeans(k, random_state=0)
 
 
@@ -43,6 +43,17 @@ class MiniBatch(_Fit):
 
     def setup(self, work):
         self.X, self.model = workloads.mnist_floats(), MiniBatchKMeans(100, random_state=0)
+
+
+class Embeddings(_Fit):
+    params = ["KMeans", "MiniBatchKMeans"]
+    timeout = 600
+
+    def setup(self, work):
+        self.X = embeddings.load("mbert").rows
+        self.model = {"KMeans": KMeans, "MiniBatchKMeans": MiniBatchKMeans}[work](
+            1024, random_state=0
+        )
 
 
 class Fitted:

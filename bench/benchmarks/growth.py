@@ -7,7 +7,7 @@ from scipy import sparse
 
 import tallymeans
 
-from . import workloads
+from . import embeddings, workloads
 
 
 def tuning(kind, scale):
@@ -22,6 +22,11 @@ def calibration(scale):
     return partial(tallymeans.GaussianNB(calibrate=True).fit, X, y)
 
 
+def searching(scale):
+    X = embeddings.generated(100_000 * scale, 128)
+    return partial(tallymeans.KMeans(500, random_state=0).fit, X)
+
+
 #: name: a function from the scale to the call
 JOBS = {
     **{
@@ -29,6 +34,7 @@ JOBS = {
         for kind in (tallymeans.MultinomialNB, tallymeans.ComplementNB, tallymeans.BernoulliNB)
     },
     "calibrate=True, 2,000 classes": calibration,
+    "KMeans(500), 100,000 x 128": searching,
 }
 
 

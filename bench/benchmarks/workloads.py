@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_sample_images, make_blobs
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
@@ -151,6 +152,29 @@ def sipu_sets():
             yield row["name"], points, int(row["k"]), float(row["sse_lloyd_from_gt"])
 
 
+def planted_sets():
+    """The same for mixtures of unit Gaussians, sorted by cluster."""
+    for d, k, size, spread, seed in (
+        (8, 60, 100, 3, 1),
+        (8, 60, 100, 6, 1),
+        (16, 100, 60, 2, 2),
+        (32, 100, 100, 1.5, 3),
+        (64, 200, 50, 1, 4),
+        (128, 50, 200, 0.7, 5),
+        (4, 150, 80, 12, 6),
+    ):
+        random = np.random.default_rng(seed)
+        centres = random.normal(0, spread, (k, d))
+        X = centres.repeat(random.integers(size // 4, 2 * size, k), axis=0)
+        X += random.normal(size=X.shape)
+        yield (
+            f"{k} clusters in {d} columns, spread {spread}",
+            X,
+            k,
+            KMeans(k, init=centres).fit(X).inertia_,
+        )
+
+
 def start_for(X, k):
     return X[np.random.default_rng(0).choice(X.shape[0], k, replace=False)]
 
@@ -179,11 +203,11 @@ SAME_START = {
     "Birch1, k=100": (birch1, 100),
 }
 
-#: name: (data, k, floor)
+#: name: (data, k, floor, the mean inertia of version 0.1.0 on the real data with seeds 0 to 4)
 AS_CALLED = {
-    "MNIST, k=10": (mnist_floats, 10, 3),
-    "GloVe, k=100": (glove, 100, 3),
-    "Pixels, k=64": (pixels, 64, 3),
-    "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3),
-    "SMS tf-idf, k=20": (sms_tfidf, 20, 1),
+    "MNIST, k=10": (mnist_floats, 10, 6, 1.5299e11),
+    "GloVe, k=100": (glove, 100, 6, 1.5646e6),
+    "Pixels, k=64": (pixels, 64, 6, 1107.4),
+    "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3.5, 10889),
+    "SMS tf-idf, k=20": (sms_tfidf, 20, 1, 5181.4),
 }

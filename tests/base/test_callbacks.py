@@ -39,6 +39,18 @@ def test_callbacks_watch_and_stop_a_fit(kind):
     assert getattr(model, "n_steps_", model.n_iter_) == 2
 
 
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_callbacks_watch_and_stop_a_search(kind):
+    X, recorder = blobs(8000, 100, 90), Recorder()
+    model = kind(50, random_state=0).set_callbacks(recorder).fit(X)
+    assert model.inertia_ == kind(50, random_state=0).fit(X).inertia_
+    assert len(recorder.begun) == len(recorder.scores) > 4
+    assert recorder.scores[0] < recorder.scores[-1] == -model.inertia_
+    model.set_callbacks(recorder := Recorder(stop_after=1)).fit(X)
+    assert recorder.begun.count("iteration") == 1
+    assert model.score(X) == -model.inertia_
+
+
 @pytest.mark.parametrize(
     "last", [KMeans(2), MiniBatchKMeans(2), tallymeans.ClusteredNB(), MultinomialNB()]
 )

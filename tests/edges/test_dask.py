@@ -18,7 +18,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from support import BAYES, KINDS, blobs, column, counts, people
+from support import BAYES, KINDS, blobs, column, counts, people, planted
 
 import tallymeans
 import tallymeans.dask as td
@@ -157,6 +157,17 @@ def test_seeding_finds_small_clusters_in_sorted_rows(monkeypatch):
             td.fit(KMeans(18, random_state=seed), da.from_array(X, (9000, 2))).inertia_
             < 1.01 * best
         )
+
+
+@pytest.mark.parametrize("max_samples", [None, 0.3])
+def test_wide_rows_are_seeded_by_the_search(max_samples):
+    X, centres = planted(64, 100, 200, 1, seed=0)
+    model = KMeans(100, max_samples=max_samples, keep_history=True, random_state=0)
+    td.fit(model, da.from_array(X, (5000, 64)))
+    ratio = model.inertia_ / KMeans(100, init=centres).fit(X).inertia_
+    assert ratio < 1.002 if max_samples is None else 1.002 < ratio < 1.03
+    assert_allclose(model.inertia_, -model.score(X))
+    assert_array_equal(model.history_[-1], model.cluster_centers_)
 
 
 def test_a_lost_worker_changes_nothing(client):

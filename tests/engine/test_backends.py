@@ -28,6 +28,8 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
             return getattr(load_backend(self.name), kernel)
 
     monkeypatch.setattr(config, "load_backend", Spy)
+    monkeypatch.setattr("tallymeans.cluster.method._LEAST_WORK", 0)
+    monkeypatch.setattr("tallymeans.cluster.assign.dense.is_worth_sifting", lambda *_: True)
     X, y = counts(300, 6, 3)
     with tallymeans.config_context(n_threads=3):
         for rows in (X, sparse.csr_array(X)):
@@ -35,7 +37,7 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
                 getattr(tallymeans, name)().fit(rows, y).predict(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows[:9])
-        tallymeans.KMeans(100, max_iter=1).fit(counts(600, 800, 2)[0])
+        tallymeans.KMeans(8, max_iter=2).fit(counts(70, 20, 2)[0])
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
         tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
     assert tallymeans.get_config()["backend"] == backend

@@ -43,12 +43,15 @@ def is_one_task(rows: Rows, cost: float) -> bool:
     return rows.n_rows <= min(_SHORTEST_TASK / cost, rows.block_limit)
 
 
-def even_spans(length: int, cost: float, unit: int = 1, most: int = 2**30) -> list[slice]:
-    """Of items that all cost the same. They start at multiples of `unit`, and hold about `most`."""
-    if length * cost < 2 * _SHORTEST_TASK and length <= most:
+def even_spans(length: int, cost: float, unit: int = 1, most: int | None = None) -> list[slice]:
+    """Of items that all cost the same. They start at multiples of `unit`.
+
+    They hold about `most`, which is by default what one call to a kernel may take.
+    """
+    if length * cost < 2 * _SHORTEST_TASK and length <= (most or length):
         return [slice(0, length)]
     n_threads = busy_threads(length * cost)
-    n_turns = math.ceil(length / n_threads / min(most, longest_run(cost)))
+    n_turns = math.ceil(length / n_threads / (most or longest_run(cost)))
     return cut(range(length), unit * math.ceil(length / (n_threads * n_turns) / unit))
 
 

@@ -31,6 +31,7 @@ from tallymeans.cluster.update.sums import DenseSums
 
 #: With up to this many, bounds make Lloyd's iterations so cheap that the search only starts them.
 _FEW_COLUMNS = 4
+_LEAST_WORK = 4e7  # in one pass, to repay the search's many small steps
 
 
 @dataclass
@@ -58,13 +59,16 @@ def find_centres(
     n_rows = sample_size(method.max_samples, n_counted(points), method.k)
     sample = draw_sample(points, n_rows, random)
     is_wide = points.rows.n_columns > _FEW_COLUMNS
-    if method.is_free and is_wide and suits_search(points, n_rows, method.k):
+    is_searched = method.is_free and is_wide and suits_search(points, n_rows, method.k)
+    # The search's passes cost less than Lloyd's, so it is given more rows.
+    enough = ample_size(points, method.k) * (5 if is_searched else 1) if n_rows else 0
+    if is_searched and n_rows <= 2 * enough:
         with contextlib.suppress(TooFineError):
             runs = (_search(points, sample, method, random, task) for _ in range(method.n_starts))
             return functools.reduce(lambda best, run: run if run.beats(best) else best, runs)
     learned_from = points if sample is None else points_at(points, sample)
-    if method.is_free and n_rows and n_rows > 2 * ample_size(learned_from, method.k):
-        best = _descend_in_two_stages(learned_from, method, random, task)
+    if method.is_free and n_rows > 2 * enough:
+        best = _descend_in_two_stages(learned_from, enough, method, random, task)
     else:
         best = _descend(learned_from, method, random, task, X)
     return best if sample is None else label_all(points, best.centres, best.descent)
@@ -77,7 +81,7 @@ def suits_search(points: Points, n_rows: int, k: int) -> bool:
         not isinstance(points.rows, SparseRows)
         and SHORTLIST <= k <= n_rows / 2 < 2**30
         and (d >= 16 or k * d * d >= 4096)
-        and n_rows * k * (d + 16) >= 4e7
+        and n_rows * k * (d + 16) >= _LEAST_WORK
     )
 
 
@@ -97,15 +101,16 @@ def _descend(points: Points, method: Method, random: RandomState, task: Task, X:
 
 
 def _descend_in_two_stages(
-    points: Points, method: Method, random: RandomState, task: Task
+    points: Points, size: int, method: Method, random: RandomState, task: Task
 ) -> Solution:
-    """Explore on an ample sample. All the rows then get only the rounds that are sure to pay."""
-    sample = draw_sample(points, ample_size(points, method.k), random)
+    """Explore on a sample. All the rows then get only the rounds that are sure to pay."""
+    sample = draw_sample(points, size, random)
     assert sample is not None
-    first = _descend(points_at(points, sample), method, random, task, None)
+    exploring = replace(method, lloyd=replace(method.lloyd), max_samples=None)
+    first = find_centres(points_at(points, sample), exploring, random, task)
     if task.is_called_off:
         return label_all(points, first.centres, first.descent)
-    lloyd, patience = replace(method.lloyd), 0 if method.refine == "auto" else math.inf
+    lloyd, patience = method.lloyd, 0 if method.refine == "auto" else math.inf
     starts = [first.centres]
     best = train(
         assigner_for(points), starts, lloyd, method.refine, random, task, patience=patience

@@ -14,6 +14,7 @@ from tallymeans.cluster.metric import Points
 
 #: With this many rows a cluster, a sample's centres are within 0.05% of the best for all the rows.
 _AMPLE_ROWS = 2000
+_PILE_ROWS = 2**20
 
 
 def check_max_samples(max_samples: Any, k: int) -> None:
@@ -49,11 +50,23 @@ def sample_size(max_samples: float | None, n_rows: int, k: int) -> int:
 
 def draw_sample(points: Points, size: int, random: RandomState) -> Positions | None:
     """Different rows, evenly and in order. None if that would be all."""
-    if size >= (n_rows := n_counted(points)):
+    if size >= n_counted(points):
         return None
-    drawn = np.random.default_rng(random.randint(2**31)).choice(n_rows, size, False, shuffle=False)
-    drawn.sort()
-    return drawn if points.weights is None else counted_rows(points)[drawn]
+    is_drawn = np.zeros(points.rows.n_rows, bool)
+    is_drawn[_at_random(counted_rows(points), size, random)] = True
+    return np.flatnonzero(is_drawn)
+
+
+def _at_random(positions: Positions, size: int, random: RandomState) -> Positions:
+    """The first of them after a shuffle. Many are dealt into piles first, for Ctrl-C's sake."""
+    if (n_piles := min(255, math.ceil(len(positions) / _PILE_ROWS))) == 1:
+        return random.permutation(positions)[:size]
+    piles, drawn = random.randint(n_piles, size=len(positions), dtype=np.uint8), []
+    for pile in range(n_piles):
+        drawn.append(random.permutation(positions[np.flatnonzero(piles == pile)])[:size])
+        if (size := size - len(drawn[-1])) == 0:
+            break
+    return np.concatenate(drawn)
 
 
 def ample_size(points: Points, k: int) -> int:
@@ -66,10 +79,13 @@ def ample_size(points: Points, k: int) -> int:
 
 def shuffled(points: Points, sample: Positions | None, random: RandomState) -> Positions:
     """In the order in which they would be drawn by weight."""
-    order = random.permutation(counted_rows(points) if sample is None else sample)
+    positions = counted_rows(points) if sample is None else sample
+    order = _at_random(positions, len(positions), random)
     if points.weights is None or np.ptp(weights := points.weights[order]) == 0:
         return order
-    return order[np.argsort(random.standard_exponential(len(order)) / weights)]
+    # Each waits a random time, less if it is heavy. The first 16 bits of that sort by counting.
+    waits = (random.standard_exponential(len(order)) * (weights.max() / weights)).astype("f4")
+    return order[np.argsort((waits.view(np.uint32) >> 16).astype(np.uint16), kind="stable")]
 
 
 def points_at(points: Points, sample: Positions) -> Points:

@@ -17,9 +17,10 @@ from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
 from tallymeans._kernels.arrays import Floats
 from tallymeans.cluster.kmeans import KMeans
-from tallymeans.cluster.lloyd import Lloyd
+from tallymeans.cluster.lloyd import Lloyd, LloydResult, Solution
 from tallymeans.cluster.method import Method, find_centres
 from tallymeans.cluster.metric import METRICS, RULES, Metric
+from tallymeans.cluster.samples import sample_size
 from tallymeans.cluster.seeding.plusplus import check_size
 from tallymeans.cluster.seeding.starts import checked_start
 from tallymeans.cluster.trainer import train
@@ -80,12 +81,22 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
     method = estimator._method()
     progress = Task.of_fit(estimator, X, None, sample_weight, {}, 1)
     with np.errstate(all="ignore"):
-        if is_seeded:
-            start = _seed(method, metric, pieces, survey, random)
-        else:
-            start = checked_start(estimator.init, k, n_columns, metric)
+        if not is_seeded:
+            method.init = checked_start(estimator.init, k, n_columns, metric)
         assigner_at = partial(DaskAssigner, pieces, metric)
-        best = train(assigner_at, [start], method.lloyd, task=progress, is_given=True)
+        if sample_size(method.max_samples, survey.n_rows, k) < survey.n_rows:
+            centres, descent = _fit_sample(method, metric, pieces, survey, random)
+            (assigner := assigner_at(centres)).settle()
+            best = Solution.of(assigner, descent)
+            descent.history[-1:] = [best.centres] * method.lloyd.keep_history
+        else:
+            start = method.init
+            if is_seeded:
+                silent = replace(method.lloyd, keep_history=False, verbose=False)
+                start = _fit_sample(replace(method, lloyd=silent), metric, pieces, survey, random)[
+                    0
+                ]
+            best = train(assigner_at, [start], method.lloyd, task=progress, is_given=True)
     inertia = {"inertia_": metric.inertia(best.error, survey.blank_weight)}
     return estimator._publish_solution(best, metric, survey.columns | inertia, progress)
 
@@ -123,20 +134,20 @@ def _add_surveys(surveys: list[_Survey]) -> _Survey:
     )
 
 
-def _seed(
+def _fit_sample(
     method: Method, metric: Metric, pieces: list[Any], survey: _Survey, random: RandomState
-) -> Floats:
+) -> tuple[Floats, LloydResult]:
     """Rough centres from an even sample show which rows matter; a second sample favours those."""
-    k, method = (
-        method.k,
-        replace(method, lloyd=replace(method.lloyd, keep_history=False, verbose=False)),
-    )
+    k = method.k
     affordable = _SAMPLE_CELLS / (1 + survey.n_cells / survey.n_rows)
     size = max(
         _LEAST_ROWS_A_CENTRE * k, min(affordable, max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTRE * k))
     )
 
-    def cluster(method: Method, chances: _Chances) -> Floats:
+    size = min(size, sample_size(method.max_samples, survey.n_rows, k))
+    method = replace(method, max_samples=None)
+
+    def cluster(method: Method, chances: _Chances) -> tuple[Floats, LloydResult]:
         sample = in_a_tree(joined, on_each(_draw, pieces, metric, chances))
         return task(_cluster, sample, shared(method), metric, random.randint(2**31)).compute()
 
@@ -144,7 +155,7 @@ def _seed(
         return cluster(method, _Chances(None, np.array([np.inf]), 0, 0))
     even = _Chances(None, np.array([size / 5 / survey.weight]), 0, random.randint(2**31))
     quick = Method(k, lloyd=Lloyd(max_iter=5))
-    rough = DaskAssigner(pieces, metric, cluster(quick, even))
+    rough = DaskAssigner(pieces, metric, cluster(quick, even)[0])
     rough.settle()
     by_cluster = (size / survey.weight + size / k / rough.sizes) / 3
     by_error = size / 3 / error if (error := rough.assignment().error) else 0.0
@@ -168,9 +179,12 @@ def _draw(piece: Piece, metric: Metric, chances: _Chances) -> Piece:
 
 
 @np.errstate(all="ignore")
-def _cluster(sample: Piece, method: Method, metric: Metric, seed: int) -> Floats:
+def _cluster(
+    sample: Piece, method: Method, metric: Metric, seed: int
+) -> tuple[Floats, LloydResult]:
     if len(sample.weights) < method.k:
         sample = sample.take(np.resize(np.arange(len(sample.weights)), method.k))
     points, random = points_of(sample, metric), check_random_state(seed)
     with locate_bad_value(points.rows, RULES):
-        return find_centres(points, method, random).centres
+        best = find_centres(points, method, random)
+    return best.centres, best.descent

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tallymeans._data.values import require
-from tallymeans._engine.blocks import even_spans, map_blocks
+from tallymeans._engine.blocks import even_spans, longest_run, map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import in_steps
@@ -68,9 +68,10 @@ class Codebook(ABC):
 
     def own_distances(self, rows: Rows, labels: Labels) -> Floats:
         sq_distances = np.empty(rows.n_rows)
+        cost = self.row_cost(rows, 1)
         run_all(
             lambda span: self.measure_own(rows.block(span), labels[span], sq_distances[span]),
-            even_spans(rows.n_rows, self.row_cost(rows, 1), most=rows.block_limit),
+            even_spans(rows.n_rows, cost, most=min(rows.block_limit, longest_run(cost))),
         )
         return sq_distances
 

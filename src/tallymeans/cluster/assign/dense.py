@@ -35,25 +35,25 @@ class DenseCodebook(Codebook):
         self._centres = as_contiguous(centres)
         self._table: Floats | None = None
         if self._search is not None:
-            search = self._search[0]
-            run_all(partial(search.move, self._centres), self._slots)
-            search.finish_move()
+            self._pack(self._search[0])
+
+    def _pack(self, search: Any) -> None:
+        run_all(partial(search.move, self._centres), self._slots)
+        search.finish_move()
 
     def move_to_rows(self, rows: Rows, positions: Positions) -> None:
         self.move_to(rows.take(positions).to_array())
 
     def assign(self, rows: Rows, labels: Labels) -> None:
-        is_one_pass = self._bounded_rows is None
-        if is_one_pass and is_worth_sifting(rows.n_rows, *self._centres.shape):
-            if (sifted := sift(rows, self._centres)) is not None:
-                labels[:] = sifted
-                if len(in_doubt := np.flatnonzero(sifted < 0)):
-                    self._search_all(
-                        rows.subset(in_doubt), rest := np.zeros_like(in_doubt, np.int32)
-                    )
-                    labels[in_doubt] = rest
-                return
-        self._search_all(rows, labels)
+        is_sifted = self._bounded_rows is None and is_worth_sifting(
+            rows.n_rows, *self._centres.shape
+        )
+        if not is_sifted or (sifted := sift(rows, self._centres)) is None:
+            return self._search_all(rows, labels)
+        if len(in_doubt := np.flatnonzero(sifted < 0)):
+            self._search_all(rows.subset(in_doubt), rest := np.zeros(len(in_doubt), np.int32))
+            sifted[in_doubt] = rest
+        labels[:] = sifted
 
     def _search_all(self, rows: Rows, labels: Labels) -> None:
         search, cost, unit = self.search()
@@ -74,7 +74,8 @@ class DenseCodebook(Codebook):
             cost = cost / 2 if is_bounded and plan.is_hamerly else cost
             unit = plan.run_rows if is_bounded else CHUNK_ROWS
             self._slots = even_spans(k, 30 + 3 * d, PANEL_SIZE)
-            self._search = kernels.assign.Search(self._centres, plan), cost, unit
+            self._pack(search := kernels.assign.Search(self._centres, plan))
+            self._search = search, cost, unit
         return self._search
 
     def as_rows(self, chosen: Positions) -> Rows:

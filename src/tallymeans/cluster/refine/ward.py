@@ -4,7 +4,6 @@ import numpy as np
 
 from tallymeans._engine.blocks import even_spans, longest_run
 from tallymeans._engine.config import kernels
-from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Labels
 from tallymeans._kernels.shared.refine import EDGE, Forest, Pieces
@@ -24,8 +23,11 @@ def merge_pieces(pieces: Pieces, edges: Array, n_merges: int) -> tuple[Labels, f
     """Merge along the edges, in place. Returns each piece's root, and the error added."""
     n, d = pieces.means.shape
     forest, added = Forest(np.arange(n, dtype=np.int32), np.zeros(n, np.int32)), 0.0
-    for span in cut(range(n_merges), longest_run(2000 + 10 * d)):
-        n_left, cost = kernels.ward.merge(pieces, forest, edges, span.start, span.stop)
+    n_merged, n_steps = 0, max(len(edges) // 50, longest_run(300 + d))
+    while n_merged < n_merges and len(edges):
+        n_left, n_merged, cost = kernels.ward.merge(
+            pieces, forest, edges, n_merged, n_merges, n_steps
+        )
         edges, added = edges[:n_left], added + cost
     roots = forest.parents
     while (roots != (higher := roots[roots])).any():
@@ -38,4 +40,5 @@ def distinct_pairs(neighbours: Array) -> tuple[Array, Array]:
     n = len(neighbours)
     own = np.arange(n)[:, None]
     keys = np.minimum(own, neighbours) * n + np.maximum(own, neighbours)
-    return np.divmod(np.unique(keys[own != neighbours]), n)
+    keys = np.sort(keys[own != neighbours])
+    return np.divmod(np.concatenate([keys[:1], keys[1:][keys[1:] > keys[:-1]]]), n)

@@ -99,7 +99,8 @@ class Descent:
         return np.where(members.shortlists < 0, own[:, None], members.shortlists)
 
     def _scan(self, members: Members, chosen: Labels, batch_size: int) -> None:
-        batch_size = min(batch_size, self._batch_size or batch_size)
+        if self._batch_size:
+            batch_size = min(batch_size, max(self._batch_size, 2 * self.scanner.least_rows))
         self.n_batches += -(-len(chosen) // batch_size)
         self.partition.sweep(members, chosen, batch_size, self.scanner)
 

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
-from tallymeans._engine.blocks import even_spans
+from tallymeans._engine.blocks import even_spans, longest_run
 from tallymeans._engine.config import kernels
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels, aligned_zeros
@@ -25,6 +24,7 @@ GROUP_SIZE = 24
 #: a path leads neither toward a given row nor away from it.
 _LEEWAY = 2
 _SCANNED_BYTES = 2**19  # of rows at a time, which stay in the second-level cache
+_VISITORS = 16  # of each panel
 _EMPTY_SLOT = 2.0**120  # a squared norm that no row comes near
 
 
@@ -61,6 +61,11 @@ class Scanner:
         n_probes = self.route.n_probes if self.route else None
         return scan_cost(len(self.panels.slot_of), self._n_columns, self.panels.is_long, n_probes)
 
+    @property
+    def least_rows(self) -> int:
+        """With fewer at a time, a panel would be fetched for too few rows to repay it."""
+        return _VISITORS * len(self.panels.cells) // self.route.n_probes if self.route else 1
+
     def pack(self, slots: slice) -> None:
         """Catch up with the centres that have moved."""
         centres, masses = self._clusters.centres, self._clusters.masses
@@ -86,7 +91,8 @@ def judge(
 
     width = rows.cells.shape[1]
     if scanner:
-        spans = even_spans(len(chosen), scanner.cost, 8, max(64, _SCANNED_BYTES // (width + 128)))
+        most = min(longest_run(scanner.cost), _SCANNED_BYTES // (width + 128))
+        spans = even_spans(len(chosen), scanner.cost, 8, max(most, scanner.least_rows))
     else:
         spans = even_spans(len(chosen), judge_cost(width))
     run_all(task, spans)
@@ -128,16 +134,19 @@ def slots_by_group(groups: Labels) -> Labels:
 
 def _route_to(panels: ScanPanels, centres: Quantized, n_columns: int, n_probes: int) -> Route:
     """Each panel's leader is the mean of its centres."""
-    panel, (n_panels, width) = (
-        panels.slot_of // SCAN_LANES,
-        (len(panels.cells), centres.cells.shape[1]),
+    centre_in, width = panels.centre_in.reshape(-1, SCAN_LANES), centres.cells.shape[1]
+    n_panels, is_filled = len(centre_in), centre_in >= 0
+    shares = (
+        centres.sizes[centre_in, 0] * is_filled / is_filled.sum(axis=1, keepdims=True, dtype="f4")
     )
-    shares = centres.sizes[:, 0] / np.bincount(panel)[panel]
-    means = sparse.csr_array((shares, (panel, np.arange(len(panel))))) @ centres.cells
     leaders, numbers = Quantized.blank(n_panels, width), np.arange(n_panels, dtype=np.int32)
-    kernels.clusters.quantize_rows(Dense(means), np.zeros(width), 1.0, numbers, leaders)
-    # So heavy that a row would not move them.
+
+    def task(span: slice) -> None:
+        means = np.einsum("ps,psj->pj", shares[span], centres.cells[centre_in[span]].astype("f4"))
+        kernels.clusters.quantize_rows(Dense(means), np.zeros(width), 1.0, numbers[span], leaders)
+
+    run_all(task, even_spans(n_panels, SCAN_LANES * width / 2, most=2**12 // width + 1))
+    # So heavy that no row would move them.
     masses = np.full(n_panels, 1e9)
-    return Route(
-        _packed(leaders, masses, n_columns, numbers, panels.is_long), min(n_panels, n_probes)
-    )
+    packed = _packed(leaders, masses, n_columns, numbers, panels.is_long)
+    return Route(packed, min(n_panels, n_probes))

@@ -64,13 +64,15 @@ def search(
     n_stages = 1 + max(0, int(math.log(n / k / _FIRST_STAGE, _STAGE_GROWTH)))
     is_unsettled, is_auto = True, thoroughness.refine == "auto"
     for size in [math.ceil(n / _STAGE_GROWTH**power) for power in range(n_stages)][::-1]:
-        tolerance = _tolerance(size / k, rows.n_columns) / (1 if is_auto else 10)
+        tolerance = _tolerance(size, k, rows.n_columns) / (1 if is_auto else 10)
         stage.grow(size, tolerance, rescans=not (thoroughness.is_quick and size == n))
         if is_unsettled or not thoroughness.is_quick:
             is_unsettled = refine(stage, Effort(0, tolerance, stage.passes_left))
         if not thoroughness.is_quick:
             stage.descend()
-            patience = _patience(size / k, stage.split_share) if is_auto else _FULL_PATIENCE
+            patience = (
+                _patience(size / k, tolerance, stage.split_share) if is_auto else _FULL_PATIENCE
+            )
             if patience > 2 * stage.proposal_cost:
                 refine(stage, Effort(patience, tolerance, stage.passes_left))
         if task.is_called_off:
@@ -82,19 +84,20 @@ def search(
     return Found(centres, order[:n], labels, error, descent.n_batches, result)
 
 
-def _tolerance(rows_each: float, n_columns: int) -> float:
+def _tolerance(n_rows: int, k: int, n_columns: int) -> float:
     """The least share of the error that a pass should gain.
 
-    With few rows a cluster, small gains mostly fit the sample's noise. Among many columns a descent
-    ends abruptly; among few it creeps on, and a small gain says less of what is left.
+    A pass costs more with more clusters; and with few rows in each, small gains mostly fit the
+    sample's noise. Among many columns a descent ends abruptly. Among few it creeps on, so a small
+    gain says less of what is left.
     """
-    return min(1e-6 + 150 / rows_each**2, 0.002 + n_columns / 20_000, 0.02)
+    return min(5e-7 * k + 150 * (k / n_rows) ** 2, 0.002 + n_columns / 20_000, 0.02)
 
 
-def _patience(rows_each: float, split_share: float) -> float:
-    """Bold rounds pay where small gains are real, or where a split removes much of the error."""
-    # With very many rows, an earlier stage has done the exploring.
-    return max(min(6, rows_each / 125), 12 * split_share) if rows_each < 10_000 else 0
+def _patience(rows_each: float, tolerance: float, split_share: float) -> float:
+    """A bold round gains about 0.1%, or more where a split removes much of the error."""
+    # Among a few rows, a split removes much whatever their shape.
+    return max(min(6, 0.0012 / tolerance), 12 * split_share * (rows_each > 30))
 
 
 class _Stage:

@@ -27,7 +27,7 @@ cdef enum:
 
 @cython.final
 cdef class Search:
-    """Holds a packed copy of centres (k, d), and the bounds of the rows that the plan names."""
+    """Packs centres (k, d) once they are moved in, and keeps bounds for the plan's rows."""
 
     cdef Panels panels
     cdef list owner

@@ -14,11 +14,12 @@ cdef enum:
     # The farthest coordinate is scaled to 2 ** this: room for rows far outside, and for detail.
     SPAN_EXPONENT = 30
     MAX_SPAN_EXPONENT = 40
+    FRAME_CENTRES = 256  # are enough for a first frame
     MAX_SCALE_EXPONENT = 450  # so that float64's own underflow stays below TINY
 
 
 cdef inline int open_panels(Panels *p, object centres, object plan, list owner) except -1:
-    """`p` starts as zeros."""
+    """`p` starts as zeros. The centres only give the frame here, and must then be moved in."""
     cdef Py_ssize_t slot, k = centres.shape[0], d = centres.shape[1], group_size = plan.group_size
     cdef const int32_t *order = ints(plan.order, k)
     cdef bint with_i16 = plan.uses_i16 or plan.keeps_i16
@@ -44,9 +45,9 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
     p.margin = expm1(((3.0 if plan.is_hamerly else 0.5 + 1.0 / F32_LANES) * d + 20) * 2.0 ** -24)
     p.tag_mask = 2 ** int(min(group_size, round_up(k, PANEL)) - 1).bit_length() - 1
     p.tag_error = (p.tag_mask + 1) * 2.0 ** -22
-    memcpy(p.centres, doubles(centres, k * d), k * d * sizeof(double))
+    cdef const double *given = doubles(centres, k * d)
     with nogil:
-        fit_frame(p)
+        fit_frame(p, given, round_up(k, FRAME_CENTRES) // FRAME_CENTRES)
     return 0
 
 
@@ -80,7 +81,7 @@ cdef inline void move_centres(
     for slot in range(first_slot, stop):
         centre = p.centre_in[slot]
         values, p.drift[centre] = moved + centre * d, 0
-        if memcmp(values, p.centres + centre * d, d * sizeof(double)):
+        if not p.is_packed or memcmp(values, p.centres + centre * d, d * sizeof(double)):
             p.drift[centre] = <float>(
                 sqrt(scaled_sq_distance(values, p.centres + centre * d, d, p.scale)) * GROW + TINY
             )
@@ -89,7 +90,7 @@ cdef inline void move_centres(
 
 
 cdef inline bint finish_move(Panels *p) noexcept nogil:
-    """Returns whether the frame stayed as it was."""
+    """Returns whether the bounds still hold: those from another frame mean nothing."""
     cdef Py_ssize_t centre, group
     cdef double most_norm = ldexp(p.n_columns, 2 * MAX_SPAN_EXPONENT)
     cdef bint in_frame = True
@@ -99,20 +100,25 @@ cdef inline bint finish_move(Panels *p) noexcept nogil:
         p.group_drift[group] = max(p.group_drift[group], p.drift[centre])
         in_frame &= p.sizes[centre].norm < most_norm
     if not in_frame:
-        fit_frame(p)
-    elif p.nearest_other != NULL:
+        fit_frame(p, p.centres, 1)
+        for centre in range(p.n_centres):
+            pack_centre(p, centre)
+    cdef bint bounds_hold = in_frame and p.is_packed
+    if bounds_hold and p.nearest_other != NULL:
         survey_neighbours(p)
-    return in_frame
+    p.is_packed = True
+    return bounds_hold
 
 
-cdef inline void fit_frame(Panels *p) noexcept nogil:
-    """Fit the filter's frame to the centres. Bounds from another frame mean nothing."""
-    cdef Py_ssize_t centre, j, d = p.n_columns
+cdef inline void fit_frame(Panels *p, const double *centres, Py_ssize_t every) noexcept nogil:
+    """Fit the filter's frame to every so many of the centres."""
+    cdef Py_ssize_t i, j, d = p.n_columns, step = every * d
+    cdef Py_ssize_t n = round_up(p.n_centres, every) // every
     cdef double span = 0
     cdef int exponent
-    find_origin(p)
-    for centre in range(p.n_centres):
-        span = max(span, largest_diff(p.centres + centre * d, p.origin, d))
+    find_origin(p, centres, n, step)
+    for i in range(n):
+        span = max(span, largest_diff(centres + i * step, p.origin, d))
     # The origin itself must not overflow when scaled.
     for j in range(d):
         span = max(span, fabs(p.origin[j]) * 2.0 ** -500)
@@ -127,45 +133,34 @@ cdef inline void fit_frame(Panels *p) noexcept nogil:
     if p.single_origin != NULL:
         for j in range(d):
             p.origin[j] = p.single_origin[j]
-    for centre in range(p.n_centres):
-        pack_centre(p, centre)
 
 
-cdef inline void find_origin(Panels *p) noexcept nogil:
+cdef inline void find_origin(
+    Panels *p, const double *centres, Py_ssize_t n, Py_ssize_t step
+) noexcept nogil:
     """The middle of the centres, taken again without those that are far from it."""
-    cdef Py_ssize_t centre, j, count, k = p.n_centres, d = p.n_columns
-    cdef double *diffs = p.extents
-    cdef double limit = 0, share
+    cdef Py_ssize_t i, j, count = n, d = p.n_columns
+    cdef double *extents = p.extents
+    cdef double limit = 0, total, share
+    cdef bint is_kept
     cdef int _round
-    memset(diffs, 0, k * sizeof(double))
+    memset(extents, 0, n * sizeof(double))
     for _round in range(3):
-        count = 0
-        for centre in range(k):
-            count += diffs[centre] <= limit
         memset(p.origin, 0, d * sizeof(double))
-        share = 1.0 / count
-        for centre in range(k):
-            if diffs[centre] <= limit:
+        share, total = 1.0 / count, 0
+        for i in range(n):
+            if extents[i] <= limit:
                 for j in range(d):
-                    p.origin[j] += p.centres[centre * d + j] * share
-        limit, count = mean_extent(p, diffs, limit), 0
-        for centre in range(k):
-            count += diffs[centre] > limit
-        if count == 0 or count == k:
+                    p.origin[j] += centres[i * step + j] * share
+        for i in range(n):
+            is_kept = extents[i] <= limit
+            extents[i] = largest_diff(centres + i * step, p.origin, d)
+            total += extents[i] if is_kept else 0
+        limit, count = 3 * total / count, 0
+        for i in range(n):
+            count += extents[i] <= limit
+        if count == 0 or count == n:
             break
-
-
-cdef inline double mean_extent(Panels *p, double *diffs, double limit) noexcept nogil:
-    """Measure each centre from the origin, and return three times the mean of those kept."""
-    cdef Py_ssize_t centre, count = 0, d = p.n_columns
-    cdef double total = 0
-    cdef bint kept
-    for centre in range(p.n_centres):
-        kept = diffs[centre] <= limit
-        diffs[centre] = largest_diff(p.centres + centre * d, p.origin, d)
-        if kept:
-            total, count = total + diffs[centre], count + 1
-    return 3 * total / count
 
 
 cdef inline void pack_centre(Panels *p, Py_ssize_t centre) noexcept nogil:

@@ -63,6 +63,7 @@ ctypedef struct Panels:
     float *single_origin  # the same, or NULL if float32 cannot hold it and the scale
     float *room_for_origin
     double scale
+    bint is_packed  # whether the centres have been moved in yet
     float fresh_lanes[F32_LANES]  # 1 where a row's last vector does not overlap the one before
     float margin
     int32_t tag_mask  # the last bits of a score, which name a slot within its group

@@ -2,13 +2,12 @@
 
 In the frame, let a row be x = x~ + e and a centre c = c~ + f, where x~ and c~ are what the bytes
 hold, and |e| and |f| are measured. Then x.c = x~.c~ + e.c~ + x.f, so by Cauchy-Schwarz the score
-    (1 - MARGIN) (|x|^2 + |c|^2) - 2 x~.c~
-is at most the squared distance plus
-    slack = 2 (|e| (|c| + |f|) + |x| |f|),
-and at least that distance less the slack and 2 MARGIN (|x|^2 + |c|^2). MARGIN covers the roundings
-in float32, of which there are under 16. A negative score comes with its sign dropped, which keeps
-both bounds true. At 384 columns the slack is 13% of |x| |c|, which among embeddings leaves two or
-three centres to be measured in float64.
+    |x|^2 + |c|^2 - 2 x~.c~
+differs from the squared distance by at most
+    slack = 2 (|e| (|c| + |f|) + |x| |f|) + MARGIN (|x|^2 + |c|^2).
+MARGIN covers the roundings in float32, of which there are under 16. A negative score comes with
+its sign dropped, which only brings it nearer. At 384 columns the slack is 13% of |x| |c|, which
+among embeddings leaves two or three centres to be measured in float64.
 """
 
 cimport cython
@@ -37,7 +36,7 @@ cdef enum:
     HELD_ROWS = 32  # whose scores for a chunk of the panels are held at once
     CHUNK_BYTES = 400_000  # of panels, which stay in the second-level cache
     MOST_CHUNK_PANELS = 64
-    MOST_CANDIDATES = 64  # a row that has more is left undecided
+    MOST_CANDIDATES = 64
 
 # Takes one vector after another into the frame, and on to bytes.
 ctypedef struct Rounder:
@@ -48,7 +47,7 @@ ctypedef struct Rounder:
     Quantized long_form
 
 ctypedef struct Rounded:
-    Size size  # whose squared norm is the true one, less the margin
+    Size size  # whose squared norm is the true one
     float length, lost  # not below |x| and |e|
 
 ctypedef struct Candidates:
@@ -56,6 +55,7 @@ ctypedef struct Candidates:
     Py_ssize_t row
     float length, lost
     float limit  # no centre whose lower bound is above it can be the nearest
+    float unlisted  # the least lower bound of those that found no room
     int count
     int32_t centres[MOST_CANDIDATES]
     float lower[MOST_CANDIDATES]
@@ -142,7 +142,7 @@ cdef class Sieve:
                 rows[i] = Row(<const int32_t *>(cells + i * width), row.size.unit, row.size.sq_norm)
                 found[i].length, found[i].lost, found[i].limit = row.length, row.lost, INFINITY
                 found[i].reader, found[i].row = &reader, i
-                found[i].count = 0 if row.length < INFINITY else MOST_CANDIDATES + 1
+                found[i].unlisted = INFINITY if row.length < INFINITY else -INFINITY
             for panel from 0 <= panel < self.panels.n_panels by chunk:
                 for first from 0 <= first < n by HELD_ROWS:
                     self.sift(
@@ -168,7 +168,7 @@ cdef class Sieve:
                 &self.panels, first_panel + i, rows, listed, n_rows, scores + i * LANES, n_slots
             )
         for i in range(n_rows):
-            if found[i].count <= MOST_CANDIDATES:
+            if found[i].length < INFINITY:
                 self.list_candidates(found + i, scores + i * n_slots, first_panel * LANES, n_slots)
 
     cdef inline void list_candidates(
@@ -176,16 +176,18 @@ cdef class Sieve:
     ) noexcept nogil:
         """Turns the scores into lower bounds."""
         cdef f32s lost = f32_broadcast(2 * found.lost), length = f32_broadcast(2 * found.length)
+        cdef f32s margin = f32_broadcast(MARGIN * found.length * found.length + TINY)
         cdef f32s reach, slack, score, least = f32_broadcast(INFINITY)
         cdef Py_ssize_t slot
         for slot from 0 <= slot < n_slots by F32_LANES:
             reach, score = f32_load(self.lengths + first + slot), f32_load(scores + slot)
-            slack = f32_fma(lost, reach, length * f32_load(self.lost + first + slot))
+            slack = f32_fma(
+                f32_fma(reach, f32_broadcast(MARGIN), lost), reach,
+                f32_fma(length, f32_load(self.lost + first + slot), margin),
+            )
             f32_store(scores + slot, score - slack)
-            least = f32_min(least, f32_fma(reach * reach, f32_broadcast(2 * MARGIN), score + slack))
-        found.limit = min(
-            found.limit, -f32_largest(-least) + 2 * MARGIN * found.length * found.length + TINY
-        )
+            least = f32_min(least, score + slack)
+        found.limit = min(found.limit, -f32_largest(-least))
         drop_beaten(found)
         cdef int count = found.count
         if add_candidates(found, scores, first, n_slots):
@@ -197,25 +199,25 @@ cdef class Sieve:
         found.limit = min(found.limit, self.limit_of(self.measure(found, first + likeliest)))
         found.count = count
         drop_beaten(found)
+        count = found.count
         if not add_candidates(found, scores, first, n_slots):
-            found.count = MOST_CANDIDATES + 1
+            # A later chunk may yet beat them all.
+            found.count, found.unlisted = count, min(found.unlisted, scores[likeliest])
 
     cdef inline double measure(self, Candidates *found, Py_ssize_t centre) noexcept nogil:
         cdef const double *values = read_row(found.reader, found.row)
         return sq_distance_of(values, self.centres + centre * self.d, self.d)
 
     cdef inline float limit_of(self, double sq_distance) noexcept nogil:
-        return <float>(sq_distance * self.scale * self.scale * (1 + MARGIN)) + TINY
+        return <float>(sq_distance * self.scale * self.scale * (1 + MARGIN))
 
     cdef int32_t decide(self, Candidates *found) noexcept nogil:
         """Measure the candidates, likeliest first. Only the deciding distance may break a tie."""
-        if found.count > MOST_CANDIDATES:
-            return -1
         cdef double sq_distance, best = INFINITY, second = INFINITY
         cdef int i, likeliest
         cdef int32_t label = -1
         drop_beaten(found)
-        if found.count == 1:
+        if found.count == 1 and found.unlisted > found.limit:
             return found.centres[0]
         while found.count:
             likeliest = 0
@@ -226,6 +228,8 @@ cdef class Sieve:
             best, second = min(best, sq_distance), min(second, max(best, sq_distance))
             found.limit, found.lower[likeliest] = min(found.limit, self.limit_of(best)), INFINITY
             drop_beaten(found)
+        if found.unlisted <= found.limit:
+            return -1
         return label if second > best * (1 + (self.d + 8) * 2.0 ** -50) + 2.0 ** -900 else -1
 
 
@@ -244,7 +248,7 @@ cdef inline Rounded round_off(
     for j in range(width):
         values[j] -= unit * <int8_t>(cells[j] - offset)
     return Rounded(
-        Size(<float>unit, <float>(sq_norm * (1 - MARGIN))), <float>(sqrt(sq_norm) * (1 + MARGIN)),
+        Size(<float>unit, <float>sq_norm), <float>(sqrt(sq_norm) * (1 + MARGIN)),
         <float>(sqrt(sq_norm_of(values, width)) * (1 + MARGIN)),
     )
 

@@ -46,7 +46,7 @@ def price(given, edges):
             edge[i].cost = cost_of(pieces, edge[i].first, edge[i].second)
 
 
-def merge(given, forest, edges, Py_ssize_t n_merged, Py_ssize_t stop):
+def merge(given, forest, edges, Py_ssize_t n_merged, Py_ssize_t stop, Py_ssize_t n_steps):
     """Updates the given pieces, the forest, and edges (m,) as a heap."""
     cdef Pieces pieces = open_pieces(given)
     cdef Py_ssize_t j, m = len(edges), d = pieces.n_columns
@@ -60,8 +60,8 @@ def merge(given, forest, edges, Py_ssize_t n_merged, Py_ssize_t stop):
         if n_merged == 0:
             for j in range(m // 2, -1, -1):
                 sink(heap, m, j)
-        while m and n_merged < stop:
-            edge = heap[0]
+        while m and n_merged < stop and n_steps:
+            edge, n_steps = heap[0], n_steps - 1
             kept, joined = root_of(parents, edge.first), root_of(parents, edge.second)
             if kept != joined and max(changed_at[kept], changed_at[joined]) > edge.n_merged:
                 heap[0].cost, heap[0].n_merged = cost_of(pieces, kept, joined), n_merged
@@ -82,7 +82,7 @@ def merge(given, forest, edges, Py_ssize_t n_merged, Py_ssize_t stop):
                 )
             n_merged += 1
             parents[joined], changed_at[kept] = kept, n_merged
-    return m, added
+    return m, n_merged, added
 
 
 cdef inline double cost_of(Pieces pieces, Py_ssize_t first, Py_ssize_t second) noexcept nogil:

@@ -22,12 +22,12 @@ def price(given: Pieces, edges: Array) -> None:
 
 
 def merge(
-    given: Pieces, forest: Forest, edges: Array, n_merged: int, stop: int
-) -> tuple[int, float]:
-    """Merge along the cheapest edge, until there have been `stop` merges.
+    given: Pieces, forest: Forest, edges: Array, n_merged: int, stop: int, n_steps: int
+) -> tuple[int, int, float]:
+    """Take up to `n_steps` edges, cheapest first, until there have been `stop` merges.
 
-    An edge whose ends have grown since it was priced is first priced again. The edges that are left
-    move to the front. Returns their number, and the error added.
+    An edge whose ends have grown since it was priced is priced again and put back. Those that are
+    left move to the front. Returns their number, that of all the merges, and the error added.
     """
     heap = sorted(edges[["cost", "number", "first", "second", "n_merged"]].tolist())
     (means, weights), (parents, changed_at), added = given, forest, 0.0
@@ -37,7 +37,8 @@ def merge(
             piece = parents[piece]
         return piece
 
-    while heap and n_merged < stop:
+    while heap and n_merged < stop and n_steps:
+        n_steps -= 1
         _, number, first, second, priced_at = heapq.heappop(heap)
         kept, joined = sorted(map(root_of, (first, second)))
         if kept == joined:
@@ -53,4 +54,4 @@ def merge(
     edges[: len(heap)] = [
         (cost, first, second, at, number) for cost, number, first, second, at in heap
     ]
-    return len(heap), added
+    return len(heap), n_merged, added

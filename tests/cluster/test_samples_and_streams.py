@@ -1,0 +1,134 @@
+"""Learning from a sample of the rows, and from a stream whose clusters arrive late."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from support import blobs, on_python, planted
+
+from tallymeans import KMeans, MiniBatchKMeans, load, save
+from tallymeans.cluster import minibatch, samples
+
+both = pytest.mark.parametrize("estimator", [KMeans, MiniBatchKMeans])
+
+
+@both
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("shape", [(3, 6, 400, 20), (150, 60, 200, 2)], ids=["small", "searched"])
+def test_a_sample_gives_the_centres_and_all_rows_the_inertia(estimator, form, shape):
+    X, centres = planted(*shape, seed=0)
+    best, X = KMeans(len(centres), init=centres).fit(X).inertia_, form(X)
+    model = estimator(len(centres), max_samples=0.4, random_state=0).fit(X)
+    assert_array_equal(model.labels_, model.predict(X))
+    assert_allclose(model.inertia_, -model.score(X), rtol=1e-12)
+    assert best * (1 - 1e-9) <= model.inertia_ < best * (1.02 if estimator is KMeans else 1.1)
+
+
+@pytest.mark.parametrize(
+    ("max_samples", "size"), [(1, 1), (7, 7), (0.25, 5), (1e-9, 1), (1.0, 20), (99, 20)]
+)
+@pytest.mark.parametrize("pile_rows", [2**20, 6])
+def test_a_sample_has_so_many_different_rows_that_have_weight(
+    monkeypatch, pile_rows, max_samples, size
+):
+    monkeypatch.setattr(samples, "_PILE_ROWS", pile_rows)
+    model = KMeans(1, max_samples=max_samples).fit(np.eye(40), sample_weight=np.arange(40) % 2)
+    assert_allclose(np.sort(model.cluster_centers_[0, 1::2])[-size:], 1 / size)
+
+
+def test_a_large_sample_is_not_copied(monkeypatch):
+    X, model = blobs(3000, 5, 9), KMeans(9, max_samples=0.5, metric="cosine", random_state=0)
+    expected = model.fit(X).cluster_centers_
+    monkeypatch.setattr(samples, "bytes_for_bounds", lambda rows: 0)
+    assert_allclose(model.fit(X).cluster_centers_, expected, rtol=1e-12)
+
+
+@both
+@pytest.mark.parametrize("max_samples", [0, 2, -1, 0.0, 1.5, 100.0, np.nan, True, "all"])
+def test_a_bad_sample_size_is_refused(estimator, max_samples):
+    with pytest.raises(ValueError, match="max_samples"):
+        estimator(3, max_samples=max_samples).fit(blobs(200, 2, 3))
+
+
+def streamed(X, k, batch_size, model=None, **options):
+    model = model or MiniBatchKMeans(k, random_state=0, **options)
+    for start in range(0, X.shape[0], batch_size):
+        model.partial_fit(X[start : start + batch_size])
+    return model
+
+
+@pytest.mark.parametrize("name", ["s1", "s3", "a1", "a3", "unbalance"])
+def test_benchmarks_in_the_order_of_their_files(data, name):
+    known = pd.read_csv(data / "sipu/reference_sse.csv", index_col="name").loc[name]
+    X = np.loadtxt(data / f"sipu/{name}.txt")
+    assert -streamed(X, int(known["k"]), 500).score(X) < 1.1 * known["sse_lloyd_from_gt"]
+
+
+@pytest.mark.parametrize(
+    ("form", "metric", "batch_size", "spread"),
+    [
+        (np.asarray, "euclidean", 200, 3),
+        (np.float32, "euclidean", 200, 0.4),
+        (np.asarray, "euclidean", 25, 3),
+        (np.asarray, "euclidean", 1500, 3),
+        (np.asarray, "cosine", 200, 3),
+        (sparse.csr_array, "euclidean", 200, 3),
+        (sparse.csr_array, "cosine", 200, 3),
+    ],
+)
+def test_clusters_that_arrive_one_by_one(form, metric, batch_size, spread):
+    X, centres = planted(200, 20, 200, spread, seed=0)
+    best = KMeans(20, init=centres, metric=metric).fit(X).inertia_
+    model = streamed(form(X), 20, batch_size, metric=metric)
+    assert -model.score(X) < 1.05 * best
+    assert len(model._summary.weights) <= 4 * 20
+
+
+def test_a_stream_is_the_same_on_every_backend(compiled):
+    X, _ = planted(6, 8, 60, 9, seed=0)
+    expected = on_python(lambda: streamed(X, 8, 50).cluster_centers_)
+    assert_allclose(streamed(X, 8, 50).cluster_centers_, expected, rtol=1e-9)
+
+
+def test_a_cluster_that_trickles_in_late():
+    random = np.random.default_rng(0)
+    model = streamed(early := random.normal(size=(20_000, 8)), 4, 1000)
+    late = random.normal(size=(20_000, 8))
+    late[::50] += 7
+    streamed(late, 4, 200, model)
+    best = KMeans(4, random_state=0).fit(np.r_[early, late]).inertia_
+    assert -model.score(np.r_[early, late]) < 1.05 * best
+
+
+def test_a_model_too_large_for_a_summary_still_finds_them(monkeypatch):
+    monkeypatch.setattr("tallymeans.cluster.update.summary._MOST_CELLS", 0)
+    X, centres = planted(30, 12, 100, 3, seed=0)
+    model = streamed(X, 12, 100)
+    assert len(model._summary.weights) == 0
+    assert -model.score(X) < 1.05 * KMeans(12, init=centres).fit(X).inertia_
+
+
+def test_a_steady_stream_is_seldom_reclustered(monkeypatch):
+    calls, recluster = [], minibatch.recluster
+    monkeypatch.setattr(minibatch, "recluster", lambda *given: calls.append(1) or recluster(*given))
+    streamed(blobs(40_000, 10, 30), 20, 200)
+    assert len(calls) < 10
+
+
+@pytest.mark.parametrize("options", [{"init": np.array([[0.0], [1]])}, {"reassignment_ratio": 0}])
+def test_given_centres_and_ratios_keep_to_running_means(options):
+    model = MiniBatchKMeans(2, **options).partial_fit([[0], [1]]).partial_fit([[100], [100], [100]])
+    assert_allclose(np.sort(model.cluster_centers_.ravel()), [0, 301 / 4])
+
+
+def test_a_stored_stream_goes_on_alike(tmp_path):
+    X, _ = planted(5, 10, 100, 9, seed=0)
+    model = streamed(X[:500], 10, 100)
+    save(model, tmp_path / "model")
+    copies = [load(tmp_path / "model"), pickle.loads(pickle.dumps(model))]
+    expected = streamed(X[500:], 10, 100, model).cluster_centers_
+    for copy in copies:
+        assert_array_equal(streamed(X[500:], 10, 100, copy).cluster_centers_, expected)
