@@ -53,11 +53,6 @@ def memory_note(call, bound):
     return f"memory {used / MB:.0f} of {bound / MB:.0f} MB {verdict(used <= bound)}"
 
 
-def k_means_bound(X, k):
-    n_bytes = X.data.nbytes if sparse.issparse(X) else X.nbytes
-    return 32 * MB + 96 * X.shape[0] + 4 * 8 * k * X.shape[1] + min(256 * MB, max(64 * MB, n_bytes))
-
-
 def inertia(X, centres):
     """Recomputed in float64, by scikit-learn, from anyone's centres."""
     centres, total = np.asarray(centres, np.float64), 0.0
@@ -153,7 +148,7 @@ def same_start():
                 f"    {name:<38}{seconds * 1e3:>11.0f}  inertia {inertia(X, centres):.7g}{caveat}"
             )
         note = f"inertia {inertia(X, model.cluster_centers_):.7g}, "
-        note += memory_note(partial(model.fit, X), k_means_bound(X, k))
+        note += memory_note(partial(model.fit, X), workloads.k_means_bound(X, k))
         ratios.append(report(work, min(exact_times), ours, limits.lloyd(X, k, N_ITER), 3, note))
         print(*lines, sep="\n")
     mean = statistics.geometric_mean(ratios)
@@ -176,7 +171,7 @@ def compare_seeded(work, name, X, k, floor, seconds=0.0, most_inertia=None):
         # The figures of version 0.1.0 are kept to five digits.
         is_as_good = float(f"{inertias[1]:.5g}") <= most_inertia
         note += f", {inertias[1] / most_inertia - 1:+.3%} on 0.1.0 {verdict(is_as_good)}, "
-        note += memory_note(partial(models[0].fit, X), k_means_bound(X, k))
+        note += memory_note(partial(models[0].fit, X), workloads.k_means_bound(X, k))
     report(work, *times, limit, floor, note)
 
 
@@ -193,7 +188,7 @@ def embeddings():
     for name, k in vector_index.FIRST_RELEASE:
         X = vector_index.embeddings.load(name).rows
         fit = partial(tallymeans.KMeans(k, random_state=0).fit, X)
-        print(f"KMeans, {name}, k={k:,}: {memory_note(fit, k_means_bound(X, k))}")
+        print(f"KMeans, {name}, k={k:,}: {memory_note(fit, workloads.k_means_bound(X, k))}")
 
 
 def small():

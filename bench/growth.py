@@ -20,7 +20,10 @@ if __name__ == "__main__":
     for work, make in growth.JOBS.items():
         small, (large, model) = best_time(make(1))[0], best_time(call := make(10))
         used = workloads.memory_growth(call)
-        cap = CAP + N_TABLES * 8 * len(model.classes_) * model.n_features_in_
+        if hasattr(model, "classes_"):
+            cap = CAP + N_TABLES * 8 * len(model.classes_) * model.n_features_in_
+        else:
+            cap = workloads.k_means_bound(*call.args, model.n_clusters)
         n_missed += not (holds := large / small <= MOST_GROWTH and used <= cap)
         figures = (
             f"{small:>8.2f}{large:>8.2f}{large / small:>7.1f}x{used / 1e6:>6.0f}{cap / 1e6:>6.0f}"

@@ -80,12 +80,13 @@ def measure(name, k, methods, n_rows=None, n_columns=None):
 
 def check(results, method, peer, floor, most_error, least_recall=0):
     own, ratio = results[method], results[peer].seconds / results[method].seconds
-    print(
-        f"  {method}: {ratio:.1f}x {peer}, floor {floor}x {verdict(ratio >= floor)}; "
-        f"error up to {most_error:.5g} {verdict(own.error <= most_error)}"
-        + f"; recall from {least_recall:.3f} {verdict(own.recall >= least_recall)}"
-        * (least_recall > 0)
-    )
+    notes = [
+        f"{ratio:.1f}x {peer}, floor {floor}x {verdict(ratio >= floor)}",
+        f"error up to {most_error:.5g} {verdict(own.error <= most_error)}",
+    ]
+    if least_recall:
+        notes.append(f"recall from {least_recall:.3f} {verdict(own.recall >= least_recall)}")
+    print(f"  {method}: {'; '.join(notes)}")
 
 
 def compare():
@@ -103,9 +104,8 @@ def compare():
     results = measure("sentences", 16_384, [FLAT, TREE, FULL])
     growth = results[FULL].seconds / measured["sentences", 4096][FULL].seconds
     has_least = results[FULL].error < min(results[FLAT].error, results[TREE].error)
-    print(
-        f"  {growth:.1f} times k=4,096, under 4 {verdict(growth < 4)}; least error {verdict(has_least)}"
-    )
+    print(f"  {growth:.1f} times k=4,096, under 4 {verdict(growth < 4)}", end="; ")
+    print(f"least error {verdict(has_least)}")
     results = measure("sentences", 256, [FAISS, FULL], 65_536, 8)
     check(results, FULL, FAISS, 1, results[FAISS].error)
     draw(measured)

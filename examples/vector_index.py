@@ -32,7 +32,5 @@ for n_probes in (1, 4, 16):
         candidates = np.concatenate([lists[label] for label in probes])
         best = candidates[np.linalg.norm(vectors[candidates] - query, axis=1).argsort()[:10]]
         n_found, n_scanned = n_found + np.isin(wanted, best).sum(), n_scanned + len(candidates)
-    share = n_scanned / len(queries) / len(vectors)
-    print(
-        f"{n_probes:>2} probes: recall {n_found / truth.size:.2f}, {share:.1%} of the vectors scanned"
-    )
+    recall, share = n_found / truth.size, n_scanned / len(queries) / len(vectors)
+    print(f"{n_probes:>2} probes: recall {recall:.2f}, {share:.1%} of the vectors scanned")

@@ -1,7 +1,7 @@
 """Embeddings, from the token tables of two public models. No model is run.
 
-They are downloaded by name, and kept in build/embeddings. The sentences also need 20 Newsgroups from
-TALLYMEANS_DATA. Whatever cannot be had is generated in the same shape, and `load` says so.
+They are downloaded by name, and kept in build/embeddings. The sentences also need 20 Newsgroups
+from TALLYMEANS_DATA. Whatever cannot be had is generated in the same shape, and `load` says so.
 """
 
 import functools

@@ -30,6 +30,12 @@ def memory_growth(call):
         tracemalloc.stop()
 
 
+def k_means_bound(X, k):
+    """The most bytes that a fit may allocate."""
+    n_bytes = X.data.nbytes if sparse.issparse(X) else X.nbytes
+    return 32e6 + 96 * X.shape[0] + 4 * 8 * k * X.shape[1] + min(256e6, max(64e6, n_bytes))
+
+
 def blobs(n_rows, n_columns, n_blobs, spread):
     return make_blobs(n_rows, n_columns, centers=n_blobs, cluster_std=spread, random_state=0)
 

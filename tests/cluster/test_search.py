@@ -223,6 +223,13 @@ def test_a_few_heavy_rows_are_served_first(searches):
     assert len(set(KMeans(30, random_state=0).fit(X, sample_weight=weights).labels_[::100])) == 30
 
 
+def test_rows_that_are_mostly_one_row_are_still_searched(searches):
+    X = np.r_[np.zeros((9500, 20)), blobs(500, 20, 30)]
+    model = KMeans(31, random_state=0, keep_history=True).fit(X)
+    assert len(np.unique(model.history_[0], axis=0)) < 10
+    assert model.inertia_ < 1.002 * KMeans(31, init="k-means++", n_init=3).fit(X).inertia_
+
+
 @both
 def test_too_few_distinct_rows(searches, estimator):
     with pytest.warns(ConvergenceWarning, match="distinct"):

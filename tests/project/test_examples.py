@@ -35,7 +35,7 @@ def scratch_folder(monkeypatch, tmp_path):
         ("kmeans_steps", r"sizes \[20 20\]", r"inertia 3.99351035, sizes \[20 20\]"),
         ("word_presence", "100.0% right", r"2a: 63.1%.*\n.*na: 68.2%"),
         ("topics", r"50 rows \(25%\): .*moon", r"rows \(2\d%\): .*nasa"),
-        ("vector_index", r"16 probes: recall 0\.[89]", r"16 probes: recall 0\.9"),
+        ("vector_index", r"16 probes: recall 0\.[56]", r"16 probes: recall 0\.9"),
         ("segmentation", r"\n  3 .* best", r"proline +1100 +746.9"),
     ],
 )

@@ -20,27 +20,33 @@ from tallymeans.cluster.seeding.starts import count_starts
 
 
 class KMeans(BaseKMeans):
-    """Exact K-means, which also moves badly placed centres to escape local optima.
+    """K-means with exact labels, which escapes local optima, and is quick among many clusters.
 
     Parameters
     ----------
     n_clusters : int, default=8
-    init : "k-means++", "random", array of shape (n_clusters, n_features) or callable
-        A callable is called as ``init(X, n_clusters, random_state=...)``.
+    init : "auto", "k-means++", "random", array of shape (n_clusters, n_features) or callable
+        On large, dense problems, and unless `refine` is False, "auto" finds the centres by an
+        approximate search. Otherwise it is "k-means++". A callable is called as
+        ``init(X, n_clusters, random_state=...)``.
     n_init : "auto" or int, default="auto"
         How many starts to keep the best of. "auto" is 10 for "random" or a callable, else 1.
     max_iter : int, default=300
-        The most iterations in one descent.
+        The most iterations in one descent, or passes in one stage of the search.
     tol : "auto" or float, default="auto"
         A number stops the fit when the centres' summed squared move is at most that share of the
         columns' mean variance. "auto" is 1e-4, but also waits until the moves are small beside
-        the clusters' own sizes, so that an outlier cannot end the fit.
+        the clusters' own sizes, so that an outlier cannot end the fit. The search has a rule of its
+        own, and a number makes Lloyd's iterations follow it.
     atol : float, default=0.0
         Stop once the norm of the centres' move is at most this. It replaces ``tol="auto"``.
     refine : "auto" or bool, default="auto"
-        Whether to try moving the least useful centres to where the error is largest. "auto" does
-        so while it pays, for at most `max_iter` more iterations and a last descent, and only
-        after a fit from "k-means++" or "random" has converged. True spends up to ten times that.
+        Whether to split all the clusters and merge them back, in rounds that are kept if they gain.
+        "auto" does so while it pays, for at most `max_iter` more iterations and a last descent, and
+        not from given centres or after a descent that has not converged. True spends ten times that.
+    max_samples : int or float, optional
+        Learn the centres from this many random rows, or this share of them. The labels and inertia
+        are still those of all the rows.
     metric : "euclidean" or "cosine", default="euclidean"
         With "cosine", rows count at unit length and distances are 1 - cosine. An all-zero row is
         at 1 from every centre: it gets label 0 and moves none.
@@ -59,7 +65,7 @@ class KMeans(BaseKMeans):
     inertia_ : float
         The weighted sum of squared distances to the centres, or of 1 - cosine.
     n_iter_ : int
-        The iterations from the start, before any refinement.
+        The iterations from the start, before any refinement, or the search's passes over all rows.
     history_ : ndarray of shape (steps, n_clusters, n_features)
         With `keep_history`: the centres from the start to the end, kept moves included.
     n_features_in_, feature_names_in_

@@ -49,14 +49,15 @@ class MiniBatchKMeans(BaseKMeans):
 
     Parameters
     ----------
-    n_clusters, init, metric, verbose, random_state
-        As for `KMeans`.
+    n_clusters, init, max_samples, metric, verbose, random_state
+        As for `KMeans`. Where that would search, `fit` is a quick search that scans each row once,
+        unless `tol`, `max_no_improvement`, `init_size`, `n_init` or `reassignment_ratio` is set.
     max_iter : int, default=100
         The most passes over the data.
     batch_size : int, default=1024
     compute_labels : bool, default=True
         Whether to end with `labels_` and an exact `inertia_`. `fit` then also refills empty
-        clusters and takes one step on all the rows.
+        clusters, and after random batches takes one step on all the rows.
     tol : float, default=0.0
         Stop when the centres' summed squared move is at most this share of the mean variance.
     max_no_improvement : "auto", int or None, default="auto"
@@ -70,7 +71,8 @@ class MiniBatchKMeans(BaseKMeans):
     reassignment_ratio : "auto" or float, default="auto"
         With a number, centres with less than that share of the heaviest one's weight are moved
         to random rows, as in scikit-learn. "auto" moves a light centre only if it is worth less
-        than it would be elsewhere, so a small, far cluster keeps its centre.
+        than it would be elsewhere, so a small, far cluster keeps its centre. It also lets
+        `partial_fit` find clusters that arrive late, unless the centres were given.
 
     Attributes
     ----------

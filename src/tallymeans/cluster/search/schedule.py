@@ -135,7 +135,9 @@ class _Stage:
         least_gain = self._tolerance * partition.error()
         self.has_converged = self._descent.scan_and_sweep(least_gain, scans, deficit) <= least_gain
         self.n_passes += 1
-        self._check_resolution()
+        # A small sample may have too few distinct rows to tell by.
+        if partition.n_admitted == len(partition.rows.order):
+            self._check_resolution()
         metric = partition.rows.points.metric
         step.end(lambda: metric.centre_attributes(self.centres()))
         if self._lloyd.keep_history:
@@ -152,7 +154,7 @@ class _Stage:
             raise TooFineError
 
     def propose(self, is_bold: bool) -> Proposal | None:
-        if not self.passes_left:
+        if not (self.passes_left and self._partition.error()):
             return None
         partition, rows, n = self._partition, self._partition.rows, self._partition.n_admitted
         weights = None if rows.weights is None else rows.weights[:n]
