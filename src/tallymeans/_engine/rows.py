@@ -71,7 +71,7 @@ class Rows(Shaped):
     def subset(self, positions: Array) -> "Rows":
         """As `take`, for any number of rows: dense ones are gathered only as they are read."""
 
-        def gather(chosen: Any) -> Array:
+        def gather(chosen: Any) -> Any:
             return self.take(positions[chosen]).block(slice(None)).values
 
         rows = ConvertedRows(gather, (len(positions), self.n_columns), self.dtype)

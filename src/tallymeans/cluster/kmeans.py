@@ -43,7 +43,8 @@ class KMeans(BaseKMeans):
     refine : "auto" or bool, default="auto"
         Whether to split all the clusters and merge them back, in rounds that are kept if they gain.
         "auto" does so while it pays, for at most `max_iter` more iterations and a last descent, and
-        not from given centres or after a descent that has not converged. True spends ten times that.
+        not from given centres or after a descent that has not converged. True spends up to ten
+        times that.
     max_samples : int or float, optional
         Learn the centres from this many random rows, or this share of them. The labels and inertia
         are still those of all the rows.

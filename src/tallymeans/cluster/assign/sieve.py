@@ -1,6 +1,7 @@
 """One pass against many wide centres, in which a filter in 8 bits settles most rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,8 @@ def sift(rows: Rows, centres: Floats) -> Labels | None:
     origin, scale = frame_of(centres[:: math.ceil(k / FRAME_ROWS)])
     if not _SCALES[0] < scale < _SCALES[1]:
         return None
-    sieve, cost = kernels.sieve.Sieve(centres, origin, scale), 2 * d + k * (d + 50) / 200
+    sieve: Any = kernels.sieve.Sieve(centres, origin, scale)
+    cost = 2 * d + k * (d + 50) / 200
     if not all(run_all(sieve.pack, even_spans(k, 50 + d, SCAN_LANES))):
         return None
 

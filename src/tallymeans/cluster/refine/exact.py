@@ -32,7 +32,7 @@ def effort_for(refine: bool | str, best: Solution, weights: Floats | None, max_i
         return Effort(800, 5e-5, 10 * max_iter)
     labels, k, d = best.assignment.labels, *best.centres.shape
     effort = Effort(min(200, 3 + len(labels) / 600), max(5e-5, 2 / len(labels)), max_iter)
-    sizes = np.bincount(labels, weights, k)
+    sizes = np.bincount(labels, weights, k).astype(np.float64)
     if (
         column_variance(best.centres, sizes, best.error) * d * sizes.sum() * (1 - _FAINT)
         > best.error

@@ -28,10 +28,10 @@ class Refiner(Protocol):
         """Keep the result if it is better. Returns the share of the error gained, and the work."""
 
 
-def refine(refiner: Refiner, effort: Effort) -> bool:
-    """Returns whether any round made a clear gain."""
+def refine(refiner: Refiner, effort: Effort) -> float:
+    """Returns the largest share of the error that a round promised and gained."""
     patience, budget = effort.patience, effort.most_passes
-    is_promising, has_gained = True, False
+    is_promising, most_gained = True, 0.0
     while budget > 0 and (is_promising or patience > refiner.proposal_cost):
         patience -= refiner.proposal_cost
         proposal = refiner.propose(is_bold=not is_promising)
@@ -44,5 +44,5 @@ def refine(refiner: Refiner, effort: Effort) -> bool:
             patience = min(effort.patience, patience - n_passes + gain / effort.least_rate)
         clear = max(_CLEAR_GAIN, _CLEAR_LOCAL_GAIN * proposal.share_changed)
         is_promising = min(gain, proposal.gain) > clear
-        has_gained |= is_promising
-    return has_gained
+        most_gained = max(most_gained, min(gain, proposal.gain))
+    return most_gained

@@ -36,8 +36,9 @@ def split_all(
     starts = np.zeros(k + 1, np.int64)
     starts[1:] = np.minimum(counts, size).cumsum()
     members, stands_for = np.zeros(starts[-1], np.int64), np.zeros(starts[-1])
+    phases = np.asarray(random.random_sample(k))
     kernels.split.sample_members(
-        labels, sq_distances, weights, rates, random.random_sample(k), starts, members, stands_for
+        labels, sq_distances, weights, rates, phases, starts, members, stands_for
     )
     signs, means = random.random_sample(len(members)) - 0.5, metric.means(centres, errors / totals)
     halves, shares = np.empty((k, 2, d)), np.empty((k, 2))

@@ -33,7 +33,7 @@ _TRIAL_ROWS = 256
 #: What 8 bits, and then routing, may add to the error of those rows. Routing's misses differ from
 #: pass to pass, and a row keeps the best centre that it has found.
 _BITS_LOSS, _ROUTE_LOSS = 0.002, 0.015
-_GROUPING_SCANS = 3  # of all the centres: what grouping them costs
+_GROUPING_SCANS = 5  # of all the centres: what grouping them costs
 
 
 class Descent:
@@ -51,10 +51,10 @@ class Descent:
         """Give the rows up to `stop` their first clusters."""
         partition = self.partition
         while (start := partition.n_admitted) < stop:
-            # The centres change much in each doubling, so they are packed afresh.
-            end = stop if stop < 3 * start else 2 * start
+            # The centres change much as the rows multiply, so they are packed afresh.
+            end = stop if stop < 5 * start else 3 * start
             arrivals = np.arange(start, end, dtype=np.int32)
-            self.repack(arrivals, with_trial=end == stop or end > 32 * _TRIAL_ROWS)
+            self.repack(arrivals, with_trial=end == stop or end > 64 * _TRIAL_ROWS)
             for members, chosen in partition.visit(arrivals):
                 size = min(_batch_rows(self.scanner.cost, end), max(1, int(start * _GROWTH)))
                 self._scan(members, chosen, size)
@@ -84,9 +84,9 @@ class Descent:
                     break
         return gain
 
-    def rehouse(self, displaced: Labels) -> None:
+    def rehouse(self, displaced: Labels, with_trial: bool) -> None:
         """Find clusters for rows that have lost theirs, all against the centres as they are."""
-        self.repack(self.partition.admitted(), with_trial=True)
+        self.repack(self.partition.admitted(), with_trial)
         for members, chosen in self.partition.visit(displaced):
             self.partition.sweep(members, chosen, max(1, len(chosen)), self.scanner)
 
@@ -155,8 +155,7 @@ class Descent:
         descent = Descent(Partition(rows, k // GROUP_SIZE), self._random)
         descent._is_long = self._is_long
         descent.admit(k)
-        descent.repack(descent.partition.admitted())
-        descent.scan_and_sweep(0.1 * descent.partition.error())
+        descent.scan_and_sweep(0.3 * descent.partition.error(), scans=False)
         groups = np.empty(k, np.int32)
         groups[rows.order] = descent.partition.members.labels
         return groups

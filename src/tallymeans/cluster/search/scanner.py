@@ -107,7 +107,7 @@ def _packed(
     centre_in[slot_of] = np.arange(len(slot_of))
     cells = aligned_zeros(n_panels * n_steps, SCAN_LANES, np.int32).reshape(n_panels, n_steps, -1)
     terms = np.empty((n_panels, 3, SCAN_LANES), np.float32)
-    terms[:] = [[0], [_EMPTY_SLOT], [1]]
+    terms[:] = [[0.0], [_EMPTY_SLOT], [1.0]]
     panels = ScanPanels(is_long, centre_in, slot_of, cells, np.zeros(n_slots, np.int32), terms)
     is_due = np.ones(len(slot_of), bool)
     run_all(

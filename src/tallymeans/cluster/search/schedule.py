@@ -21,6 +21,9 @@ from tallymeans.cluster.seeding.plusplus import check_scale
 
 _STAGE_GROWTH = 4
 _FULL_PATIENCE = 60
+#: A quick search refines a stage only if that gained this much in the last, or if the new rows
+#: raise the mean error by more than fitting to few rows explains.
+_LARGE_GAIN, _SURPRISE = 0.01, 1.2
 _FIRST_STAGE = 8  # rows a cluster, at least
 #: Rounding to 16 bits blurs a squared distance below about this share of the two squared norms.
 _BLUR = 1e-6
@@ -62,12 +65,14 @@ def search(
     descent = Descent(partition, random, thoroughness.batch_size)
     stage = _Stage(descent, lloyd, random, task)
     n_stages = 1 + max(0, int(math.log(n / k / _FIRST_STAGE, _STAGE_GROWTH)))
-    is_unsettled, is_auto = True, thoroughness.refine == "auto"
+    is_unsettled, mean_error, is_auto = True, 0.0, thoroughness.refine == "auto"
     for size in [math.ceil(n / _STAGE_GROWTH**power) for power in range(n_stages)][::-1]:
         tolerance = _tolerance(size, k, rows.n_columns) / (1 if is_auto else 10)
-        stage.grow(size, tolerance, rescans=not (thoroughness.is_quick and size == n))
+        stage.grow(size, tolerance)
+        is_unsettled |= partition.error() > _SURPRISE * mean_error * size
         if is_unsettled or not thoroughness.is_quick:
-            is_unsettled = refine(stage, Effort(0, tolerance, stage.passes_left))
+            is_unsettled = refine(stage, Effort(0, tolerance, stage.passes_left)) > _LARGE_GAIN
+        mean_error = partition.error() / size
         if not thoroughness.is_quick:
             stage.descend()
             patience = (
@@ -118,9 +123,8 @@ class _Stage:
     def centres(self) -> Floats:
         return self._partition.rows.points.metric.centres(self._partition.centres())
 
-    def grow(self, size: int, tolerance: float, rescans: bool) -> None:
-        """Without `rescans`, a round of refinement renews only the shortlists that it must."""
-        self._tolerance, self._rescans, self.n_passes = tolerance, rescans, 0
+    def grow(self, size: int, tolerance: float) -> None:
+        self._tolerance, self.n_passes = tolerance, 0
         self._descent.admit(size)
         self._pass(scans=False)
         self.has_converged = False
@@ -171,8 +175,8 @@ class _Stage:
         labels = partition.members.labels[: partition.n_admitted].copy()
         explained, error = partition.explained(), partition.error()
         displaced = partition.place(proposal.changed, proposal.centres, proposal.weights)
-        self._descent.rehouse(displaced)
-        self._pass(self._rescans, deficit=-partition.gain_since(explained))
+        self._descent.rehouse(displaced, with_trial=proposal.gain > _LARGE_GAIN)
+        self._pass(deficit=-partition.gain_since(explained))
         if partition.gain_since(explained) <= 0:
             partition.relabel(labels)
             self.has_converged, self.history[before[2] :] = before[1], []

@@ -103,7 +103,7 @@ def recluster(
     points = metric.points(codebook_for(batch.rows, means).as_rows(np.arange(len(means))), weights)
     best = train(assigner_for(points), [metric.centres(start)], Lloyd(_STEPS), "auto", random)
     owners, total = best.assignment.labels, float(weights.sum())
-    sizes = np.bincount(owners, weights, k)
+    sizes = np.bincount(owners, weights, k).astype(np.float64)
     summary = Summary(means, weights, owners, len(old.weights))
     if means.size > _MOST_CELLS:
         summary = Summary.blank(means.shape[1])

@@ -22,7 +22,9 @@ cdef inline f64s deciding_distances(
     return total
 
 
-cdef inline double sq_distance_of(const double *one, const double *other, Py_ssize_t n) noexcept nogil:
+cdef inline double sq_distance_of(
+    const double *one, const double *other, Py_ssize_t n
+) noexcept nogil:
     """Much quicker for one pair, but added in any order: within n epsilons of the deciding one."""
     cdef f64s diff, total = f64_broadcast(0)
     cdef Py_ssize_t j

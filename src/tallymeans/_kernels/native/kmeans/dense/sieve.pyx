@@ -35,7 +35,7 @@ cdef extern from *:
 cdef enum:
     HELD_ROWS = 32  # whose scores for a chunk of the panels are held at once
     CHUNK_BYTES = 400_000  # of panels, which stay in the second-level cache
-    MOST_CHUNK_PANELS = 64
+    CHUNK_PANELS = 64  # at most
     MOST_CANDIDATES = 64
 
 # Takes one vector after another into the frame, and on to bytes.
@@ -126,7 +126,7 @@ cdef class Sieve:
         open_reader(&reader, &block, owner)
         cdef Rounder rounder = self.rounder(owner)
         cdef Py_ssize_t i, first, panel, n = block.n_rows, width = rounder.long_form.width
-        cdef Py_ssize_t chunk = min(1 + CHUNK_BYTES // (LANES * width), <Py_ssize_t>MOST_CHUNK_PANELS)
+        cdef Py_ssize_t chunk = min(1 + CHUNK_BYTES // (LANES * width), <Py_ssize_t>CHUNK_PANELS)
         cdef int32_t *out = ints(labels, n)
         cdef int8_t *cells = <int8_t *>scratch(owner, n * width)
         cdef Row *rows = <Row *>scratch(owner, n * sizeof(Row))

@@ -59,7 +59,8 @@ def sample_members(labels, sq_distances, weights, rates, phases, starts, members
     with nogil:
         for cluster in range(k):
             quotas[cluster] = Quota(
-                rate[cluster], rate[k + cluster], phase[cluster], start[cluster], start[cluster + 1]
+                rate[cluster], rate[k + cluster], phase[cluster], start[cluster],
+                start[cluster + 1],
             )
         for row in range(n):
             own = 1 if weight == NULL else weight[row]

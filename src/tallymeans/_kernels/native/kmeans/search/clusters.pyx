@@ -98,7 +98,7 @@ def move(quantized, weights, moves, clusters, slot_of, slots):
     """Reads moves (m, 3). Updates the sums and centres of the clusters that are in these slots."""
     cdef list owner = []
     cdef Quantized rows = open_quantized(quantized), centres = open_quantized(clusters.centres)
-    cdef Py_ssize_t i, m = len(moves), k = centres.n, width = centres.width
+    cdef Py_ssize_t i, j, m = len(moves), k = centres.n, width = centres.width
     cdef Py_ssize_t first = slots.start, stop = slots.stop
     cdef const Move *made = <const Move *>ints(moves, 3 * m)
     cdef const double *weight = doubles(weights, 0)
@@ -114,6 +114,7 @@ def move(quantized, weights, moves, clusters, slot_of, slots):
     cdef const int16_t *cells
     cdef double factor
     cdef int32_t cluster
+    cdef Move ahead
     cdef int side
     with nogil:
         for i in range(m):
@@ -121,6 +122,13 @@ def move(quantized, weights, moves, clusters, slot_of, slots):
             factor = rows.sizes[made[i].row].unit
             factor *= 1.0 if weight == NULL else weight[made[i].row]
             for side in range(2):
+                ahead = made[min(i + 2, m - 1)]
+                cluster = ahead.target if side else ahead.source
+                if is_in(cluster, slot, first, stop):
+                    prefetch_cells(rows, ahead.row)
+                    prefetch_cells(centres, cluster)
+                    for j from 0 <= j < min(width, <Py_ssize_t>1024) by 8:
+                        prefetch(sums + cluster * width + j)
                 cluster = made[i].target if side else made[i].source
                 if is_in(cluster, slot, first, stop):
                     add_row(sums + cluster * width, cells, factor if side else -factor, width)

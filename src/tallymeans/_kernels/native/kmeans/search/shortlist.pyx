@@ -50,7 +50,8 @@ def pack(quantized, masses, is_unpacked, out, slots):
                 continue
             cells, size = centres.cells + centre * centres.width, centres.sizes[centre]
             if panels.arithmetic != PAIRS:
-                cells, size = short_cells, shorten(centres, centre, MOST_CENTRE_CELL, 0, short_cells)
+                cells = short_cells
+                size = shorten(centres, centre, MOST_CENTRE_CELL, 0, short_cells)
             put_centre(&panels, slot, cells, size, <float>(mass[centre] / (mass[centre] + 1)))
             is_due[centre] = False
 

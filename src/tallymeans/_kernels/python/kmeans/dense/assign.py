@@ -25,7 +25,7 @@ class Search:
     """Finds nearest centres, once they have been moved in. This twin keeps no bounds."""
 
     def __init__(self, centres: Floats, plan: SearchPlan) -> None:
-        self._table, self._order = np.empty(centres.shape[::-1]), plan.order
+        self._table, self._order = np.empty_like(centres.T), plan.order
 
     def move(self, centres: Floats, slots: slice) -> None:
         """Replace the centres at these places in the plan's order."""

@@ -43,9 +43,8 @@ def judge(
 
 def list_due(members: Members, travelled: Singles, due: Labels) -> int:
     """Of the first len(due) rows, list those that are due to be judged again, and count them."""
-    labels, rivals, due_at = (
-        each[: len(due)] for each in (members.labels, members.rivals, members.due_at)
-    )
-    found = np.flatnonzero(travelled[labels] + travelled[rivals] > due_at)
+    n = len(due)
+    travel = travelled[members.labels[:n]] + travelled[members.rivals[:n]]
+    found = np.flatnonzero(travel > members.due_at[:n])
     due[: len(found)] = found
     return len(found)
