@@ -114,6 +114,28 @@ def text_and_tables():
     report("Adult, 1,000,000 rows", theirs[0], ours[0], limits.reading(2 * 8 * X.size), 5, note)
 
 
+def mixed_k_means():
+    heading("MixedKMeans on Adult, k=8")
+    whole = workloads.census(32_561)[0]
+    cases = {
+        "A scikit-learn pipeline": whole,
+        "The same, with ? as missing": whole.replace(" ?", np.nan),
+        "The same, 1,000,000 rows": workloads.census()[0],
+    }
+    for work, X in cases.items():
+        theirs, ours = (
+            statistics.mean(best_time(partial(make(seed).fit, X), 0.3)[0] for seed in SEEDS)
+            for make in (
+                lambda seed, X=X: peers.table_k_means(X, 8, seed),
+                lambda seed: tallymeans.MixedKMeans(8, random_state=seed),
+            )
+        )
+        report(work, theirs, ours, limits.reading(8 * X.size), 3)
+    theirs = best_time(partial(peers.k_prototypes, whole, 8), 0)[0]
+    ours = best_time(partial(tallymeans.MixedKMeans(8, random_state=0).fit, whole))[0]
+    report("kmodes' KPrototypes, one start", theirs, ours, limits.reading(8 * whole.size), 50)
+
+
 def tuning():
     heading("Tuned and clustered Naive Bayes, against the same from scikit-learn's pieces")
     X, y = workloads.news_counts()
@@ -249,6 +271,7 @@ SECTIONS = {
         embeddings,
         small,
         mini_batch,
+        mixed_k_means,
         seeding,
         quality,
     )

@@ -7,6 +7,7 @@ that leave the cache, or if memory passes the cap.
 
 import sys
 
+import numpy as np
 from benchmarks import growth, workloads
 from timing import best_time, verdict
 
@@ -22,6 +23,10 @@ if __name__ == "__main__":
         used = workloads.memory_growth(call)
         if hasattr(model, "classes_"):
             cap = CAP + N_TABLES * 8 * len(model.classes_) * model.n_features_in_
+        elif hasattr(model, "columns_"):
+            # It holds the table as points, in float64.
+            points = np.empty(call.args[0].shape)
+            cap = N_TABLES * points.nbytes + workloads.k_means_bound(points, model.n_clusters)
         else:
             cap = workloads.k_means_bound(*call.args, model.n_clusters)
         n_missed += not (holds := large / small <= MOST_GROWTH and used <= cap)

@@ -5,9 +5,16 @@ import importlib.util
 import numpy as np
 import sklearn.cluster
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import CategoricalNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OrdinalEncoder
+from sklearn.preprocessing import (
+    KBinsDiscretizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    scale,
+)
 
 
 def table_pipeline(X):
@@ -17,6 +24,24 @@ def table_pipeline(X):
         remainder=OrdinalEncoder(),
     )
     return make_pipeline(encoders, CategoricalNB())
+
+
+def table_k_means(X, k, seed):
+    """What users put together by hand."""
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    words = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    encoders = make_column_transformer((numbers, list(X.select_dtypes("number"))), remainder=words)
+    return make_pipeline(encoders, sklearn.cluster.KMeans(k, random_state=seed))
+
+
+def k_prototypes(X, k):
+    """From one start, which is its quickest. It needs the numbers scaled, and no missing cells."""
+    from kmodes.kprototypes import KPrototypes
+
+    numbers = X.select_dtypes("number")
+    rows = np.hstack([scale(numbers), X.drop(columns=list(numbers)).fillna("?").to_numpy(object)])
+    words = list(range(numbers.shape[1], X.shape[1]))
+    return KPrototypes(k, n_init=1, random_state=0).fit_predict(rows, categorical=words)
 
 
 def clustered_bayes(X, y, n_clusters):

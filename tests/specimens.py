@@ -55,6 +55,11 @@ SPECIMENS = {
     "GaussianNB": (tm.GaussianNB(priors=[0.2, 0.3, 0.5], calibrate=True), GAPPY),
     "KMeans": (tm.KMeans(3, keep_history=True, random_state=0), COUNTS.astype("f4")),
     "MiniBatchKMeans": (tm.MiniBatchKMeans(3, metric="cosine", random_state=0), COUNTS),
+    "MixedKMeans": (
+        tm.MixedKMeans(3, dict.fromkeys(["id", "unused", "text"], "drop"), random_state=0),
+        EVERY_KIND,
+    ),
+    "MixedNB-spelt": (tm.MixedNB(), GAPPY.assign(price=[f"{row * 37 % 1000},5 €" for row in ROWS])),
     "MixedNB": (tm.MixedNB(KINDS, alpha="auto"), TABLE),
     "MixedNB-every-kind": (tm.MixedNB(KINDS | MORE_KINDS, calibrate=True), EVERY_KIND),
     "MixedNB-poisson": (tm.MixedNB({"c0": "poisson", "c3": "poisson"}, calibrate=True), GAPPY),

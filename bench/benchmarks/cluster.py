@@ -1,6 +1,7 @@
 """K-means: quality is tracked beside time, since either can be bought with the other."""
 
 from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
+from tallymeans.cluster.mixed.estimator import MixedKMeans
 
 from . import embeddings, workloads
 
@@ -43,6 +44,13 @@ class MiniBatch(_Fit):
 
     def setup(self, work):
         self.X, self.model = workloads.mnist_floats(), MiniBatchKMeans(100, random_state=0)
+
+
+class Table(_Fit):
+    params = ["Adult, k=8"]
+
+    def setup(self, work):
+        self.X, self.model = workloads.census(32_561)[0], MixedKMeans(8, random_state=0)
 
 
 class Embeddings(_Fit):

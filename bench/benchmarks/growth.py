@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import tallymeans
@@ -27,6 +28,22 @@ def searching(scale):
     return partial(tallymeans.KMeans(500, random_state=0).fit, X)
 
 
+def many_columns(model, scale):
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=10_000)
+    X = pd.DataFrame(random.normal(y[:, None], size=(10_000, 300 * scale))).rename(columns=str)
+    words = {name: np.where(X[name] > 0, "high", "low") for name in X.columns[::3]}
+    return partial(model.fit, pd.DataFrame(dict(X) | words), y)
+
+
+def many_categories(model, scale):
+    n_rows, random = 40_000 * scale, np.random.default_rng(0)
+    y = random.integers(2, size=n_rows)
+    X = pd.DataFrame(random.normal(y[:, None], size=(n_rows, 40))).rename(columns=str)
+    shops = [f"shop {number}" for number in random.integers(n_rows // 4, size=n_rows)]
+    return partial(model.fit, X.assign(shop=shops), y)
+
+
 #: name: a function from the scale to the call
 JOBS = {
     **{
@@ -35,6 +52,11 @@ JOBS = {
     },
     "calibrate=True, 2,000 classes": calibration,
     "KMeans(500), 100,000 x 128": searching,
+    **{
+        f"{type(model).__name__}, {work}": partial(job, model)
+        for model in (tallymeans.MixedNB(), tallymeans.MixedKMeans(2, random_state=0))
+        for work, job in {"300 columns": many_columns, "10,000 categories": many_categories}.items()
+    },
 }
 
 

@@ -113,15 +113,15 @@ def sms_tfidf():
 
 
 @functools.cache
-def census():
-    """Adult, repeated to a million rows."""
+def census(n_rows=1_000_000):
+    """Adult, repeated to so many rows. It has 32,561."""
     if DATA is None:
         X, y = blobs(32_561, 14, 2, 20.0)
         table = pd.DataFrame((X // 8).astype(int)).astype(dict.fromkeys(range(8), str))
         table[14] = np.array(["low", "high"])[y]
     else:
         table = pd.read_csv(DATA / "tabular/adult.data", header=None)
-    table = pd.concat([table] * 31, ignore_index=True).iloc[:1_000_000].rename(columns=str)
+    table = pd.concat([table] * 31, ignore_index=True).iloc[:n_rows].rename(columns=str)
     return table.drop(columns="14"), table["14"]
 
 

@@ -15,6 +15,7 @@ from tallymeans.bayes.multinomial import MultinomialNB
 from tallymeans.cluster.choosing import choose_k
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
+from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.cluster.seeding.plusplus import kmeans_plusplus
 from tallymeans.pipelines import describe, explain, top_features
 from tallymeans.storage import load, save
@@ -30,6 +31,7 @@ __all__ = [
     "GaussianNB",
     "KMeans",
     "MiniBatchKMeans",
+    "MixedKMeans",
     "MixedNB",
     "MultinomialNB",
     "WordCounter",

@@ -125,3 +125,13 @@ def test_top_features_follow_the_fit_and_not_later_parameters():
         y, [0, 0, 100, 3]
     )
     assert GaussianNB().fit(X, y).set_params(var_smoothing=0.5).top_features(2)[0] == ["x3", "x2"]
+
+
+def test_an_explanation_is_a_table_in_a_notebook_and_as_a_frame():
+    X = pd.DataFrame({"<i>plan</i>": ["<script>", "paid"] * 5})
+    explanation = MixedNB().fit(X, ["<b>left</b>", "stayed"] * 5).explain(X[:2])
+    page = explanation._repr_html_()
+    assert "<table" in page
+    assert "&lt;script&gt;" in page
+    assert not any(tag in page for tag in ("<i>", "<b>", "<script>"))
+    assert len(explanation.to_frame()) == len(explanation.to_frame(backend="polars")) >= 2

@@ -194,9 +194,9 @@ def test_weights_are_repeats():
     assert_allclose(weighted.predict_proba(X), plain.predict_proba(X), rtol=1e-9)
 
 
-def test_the_first_batch_fixes_kinds_and_merge_checks_them():
-    model = MixedNB({"size": "binned"}).fit(X[::2], Y[::2])
-    before = dict(model.columns_)
+def test_given_kinds_stay_as_they_are_and_merge_checks_them():
+    before = MixedNB({"size": "binned"}).fit(X[::2], Y[::2]).columns_
+    model = MixedNB(before).fit(X[::2], Y[::2])
     assert model.partial_fit(X[1::2], Y[1::2]).columns_ == before
     for change in ("gaussian", ["(-inf, 0]", "(0, inf)"], "drop"):
         with pytest.raises(ValueError, match="differ in column 'size'"):
@@ -252,7 +252,6 @@ def test_bad_figures(table, message):
 @pytest.mark.parametrize(
     ("name", "cell", "message"),
     [
-        ("size", "tall", "'size' must hold numbers, but row 3 is 'tall'"),
         ("size", np.inf, "'size' must not contain infinity, but row 3"),
         ("size", datetime.date(2020, 1, 1), "'size' must hold numbers"),
         ("size", 10**400, "'size' must not contain infinity"),

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.metrics import calinski_harabasz_score
+from sklearn.metrics import calinski_harabasz_score, silhouette_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -89,7 +89,7 @@ def test_choose_k():
     with pytest.warns(UserWarning, match="edge of the range"):
         choose_k(X, [2, 3])
     with (
-        pytest.warns(UserWarning, match="edge"),
+        pytest.warns(UserWarning, match="no clear clusters"),
         pytest.warns(UserWarning, match="'proline' holds 99.8%"),
     ):
         choose_k(WINES, [2, 3])
@@ -155,3 +155,29 @@ def test_describe_gives_the_units_from_before_any_rescaling(steps):
 def test_a_function_that_mixes_columns_is_not_undone():
     pipeline = make_pipeline(FunctionTransformer(np.fliplr), KMeans(2)).fit(SPENDS.to_numpy())
     assert tallymeans.describe(pipeline, SPENDS.to_numpy())[0].traits[0].name == "x1"
+
+
+def test_choose_k_takes_a_pipeline_and_reports_the_silhouette():
+    steps = make_pipeline(StandardScaler(), tallymeans.KMeans(random_state=0))
+    choice = choose_k(WINES, [2, 3, 6, 7], steps, criterion="silhouette")
+    assert choice.best_k == choice.model[-1].n_clusters == 3
+    assert_allclose(
+        choice.silhouette[1], silhouette_score(scale(WINES), choice.model.predict(WINES))
+    )
+    assert not hasattr(steps[0], "mean_")
+    with pytest.raises(ValueError, match="criterion"):
+        choose_k(WINES, [2, 3], criterion="elbow")
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 10, 60])
+@pytest.mark.parametrize("shape", ["normal", "uniform"])
+def test_one_cloud_shows_no_clusters(shape, n_columns):
+    X = getattr(np.random.default_rng(0), shape)(size=(1000, n_columns))
+    with pytest.warns(UserWarning, match="no clear clusters"):
+        choose_k(X, range(2, 9))
+
+
+def test_a_step_leaves_no_prefix_in_a_name():
+    columns = make_column_transformer((make_pipeline(StandardScaler()), list(WINES)))
+    model = make_pipeline(columns, tallymeans.KMeans(3, random_state=0)).fit(WINES)
+    assert set(tallymeans.describe(model, WINES).to_frame()["column"]) <= set(WINES)

@@ -39,6 +39,14 @@ def test_a_sample_has_so_many_different_rows_that_have_weight(
     assert_allclose(np.sort(model.cluster_centers_[0, 1::2])[-size:], 1 / size)
 
 
+@both
+def test_a_sample_keeps_the_heavy_rows_and_the_weight_of_the_light_ones(estimator):
+    X, weights = np.r_[np.ones(5), np.zeros(5000)][:, None], np.r_[np.full(5, 1e3), np.ones(5000)]
+    for seed in range(3):
+        model = estimator(1, max_samples=0.2, random_state=seed).fit(X, sample_weight=weights)
+        assert_allclose(model.cluster_centers_, 0.5, atol=0.03)
+
+
 def test_a_large_sample_is_not_copied(monkeypatch):
     X, model = blobs(3000, 5, 9), KMeans(9, max_samples=0.5, metric="cosine", random_state=0)
     expected = model.fit(X).cluster_centers_

@@ -310,3 +310,15 @@ def test_quantized_rows_keep_to_their_budget(monkeypatch):
     with tallymeans.config_context(n_threads=2):
         used = memory_growth(lambda: KMeans(16, max_iter=2, random_state=0).fit(X))
     assert X.nbytes / 2 < used < X.nbytes + 96 * len(X) + 4 * 10**6
+
+
+@pytest.mark.parametrize(("estimator", "margin"), [(KMeans, 1.01), (MiniBatchKMeans, 1.2)])
+@pytest.mark.parametrize("heavy", [500, 2000, 3e6, 1e8])
+def test_a_few_very_heavy_rows_do_not_spoil_the_fit(estimator, margin, heavy):
+    X = planted(20, 50, 550, 3, seed=0)[0]
+    weights = np.where(np.arange(len(X)) % (len(X) // 25) == 0, heavy, 1.0)
+    model, seeded = (
+        estimator(50, init=init, random_state=0).fit(X, sample_weight=weights)
+        for init in ("auto", "k-means++")
+    )
+    assert model.inertia_ < margin * seeded.inertia_

@@ -163,11 +163,25 @@ def test_seeding_finds_small_clusters_in_sorted_rows(monkeypatch):
 def test_wide_rows_are_seeded_by_the_search(max_samples):
     X, centres = planted(64, 100, 200, 1, seed=0)
     model = KMeans(100, max_samples=max_samples, keep_history=True, random_state=0)
-    td.fit(model, da.from_array(X, (5000, 64)))
+    td.fit(model, da.from_array(X := X.astype(np.float32), (5000, 64)))
     ratio = model.inertia_ / KMeans(100, init=centres).fit(X).inertia_
     assert ratio < 1.002 if max_samples is None else 1.002 < ratio < 1.03
     assert_allclose(model.inertia_, -model.score(X))
-    assert_array_equal(model.history_[-1], model.cluster_centers_)
+    assert_allclose(model.history_[-1], model.cluster_centers_)
+
+
+def test_a_tiny_sample_is_never_empty():
+    X = da.from_array(np.random.default_rng(0).normal(size=(200, 2)), (100, 2))
+    for seed in range(8):
+        model = td.fit(KMeans(1, max_samples=1, random_state=seed), X)
+        assert np.isclose(X.compute(), model.cluster_centers_).all(axis=1).any()
+
+
+def test_a_share_is_of_the_rows_that_have_weight():
+    X, weights = np.eye(400), (np.arange(400) < 40) * 1.0
+    model = KMeans(1, max_samples=0.1, random_state=0)
+    td.fit(model, da.from_array(X, (100, 400)), sample_weight=da.from_array(weights, 100))
+    assert np.count_nonzero(model.cluster_centers_) == 4
 
 
 def test_a_lost_worker_changes_nothing(client):

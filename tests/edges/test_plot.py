@@ -7,9 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import blobs
 
 from tallymeans import KMeans, MultinomialNB, choose_k, plot
+from tallymeans.cluster.mixed.estimator import MixedKMeans
 
 AWKWARD = "$5_$"
 
@@ -35,6 +38,17 @@ def test_any_shape_is_sampled_and_projected(form, n_columns, k):
     points = ax.collections[0].get_offsets()
     assert points.shape == (300, 2)
     assert points.std(axis=0).min() > 0.1
+
+
+def test_a_pipeline_and_a_table_are_drawn_as_their_models_see_them():
+    X = pd.DataFrame(blobs(200, 2, 3) * [1, 1000], columns=["a", "b"])
+    steps = make_pipeline(StandardScaler(), KMeans(3, random_state=0)).fit(X)
+    assert_allclose(plot.clusters(steps, X).collections[0].get_offsets().std(axis=0), 1)
+    X["town"] = np.where(X.a > 0, AWKWARD, None)
+    ax = plot.clusters(model := MixedKMeans(3, random_state=0).fit(X), X)
+    ax.figure.canvas.draw()
+    colours = np.unique(ax.collections[0].get_facecolors(), axis=0, return_counts=True)[1]
+    assert sorted(colours) == sorted(np.bincount(model.labels_))
 
 
 def test_an_animation_recolours_plays_and_saves(tmp_path):

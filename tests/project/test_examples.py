@@ -36,6 +36,7 @@ def scratch_folder(monkeypatch, tmp_path):
         ("word_presence", "100.0% right", r"2a: 63.1%.*\n.*na: 68.2%"),
         ("topics", r"50 rows \(25%\): .*moon", r"rows \(2\d%\): .*nasa"),
         ("vector_index", r"16 probes: recall 0\.[56]", r"16 probes: recall 0\.9"),
+        ("churn_segments", r"Contract = Two year", r"InternetService = No +1 "),
         ("segmentation", r"\n  3 .* best", r"proline +1100 +746.9"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics import log_loss
+from sklearn.metrics import adjusted_rand_score, log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
@@ -26,6 +26,7 @@ from tallymeans import (
     WordCounter,
     choose_k,
 )
+from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.datasets import read_idx
 
 
@@ -214,3 +215,31 @@ def test_mixed_posteriors_match_e1071(data, adult, name):
     # It also puts 0.001 for a density that underflows, as those of Adult's largest gains do.
     is_extreme = X_test[10][: len(expected)] > 30_000 if name == "adult" else False
     assert (is_close | is_extreme).all()
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+def test_penguins_as_they_are_loaded(data, read):
+    table = read(data / "tabular/penguins.csv")
+    X, species = table[list(table.columns)[1:6]], table["species"]
+    assert MixedNB().fit(X, species).score(X, species) > 0.96
+    for seed in range(5):
+        labels = MixedKMeans(3, random_state=seed).fit_predict(X)
+        assert adjusted_rand_score(species, labels) >= 0.85
+
+
+def test_a_thin_first_batch_of_loans(data):
+    X = pd.read_csv(data / "tabular/hmeq.csv").sample(frac=1, random_state=0)
+    y = X.pop("BAD")
+    whole = MixedNB().fit(X[:4000], y[:4000])
+    stream = MixedNB().fit(X[:200], y[:200]).partial_fit(X[200:4000], y[200:4000])
+    areas = [roc_auc_score(y[4000:], m.predict_proba(X[4000:])[:, 1]) for m in (whole, stream)]
+    assert areas[1] > areas[0] - 0.015 > 0.78
+
+
+def test_churn_in_other_spellings(data):
+    path = data / "tables/churn.csv.gz"
+    X, texts = pd.read_csv(path), pd.read_csv(path, dtype=str).drop(columns="label")
+    y = X.pop("label")
+    expected = (model := MixedNB().fit(X, y)).predict_proba(X)
+    assert_allclose(model.predict_proba(texts.map(str.lower, na_action="ignore")), expected)
+    assert MixedNB().fit(texts, y).score(texts, y) > model.score(X, y) - 0.005

@@ -53,6 +53,7 @@ def test_a_replaced_attribute_is_followed_or_refused(name):
         for n in dir(last)
         if n[-1] == "_" != n[0]
         and isinstance(v := getattr(last, n, None), np.ndarray | list | dict)
+        and getattr(getattr(type(last), n, None), "fset", True)  # or it cannot be replaced
     }
     assert tables
     for attribute, value in tables.items():

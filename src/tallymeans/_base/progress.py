@@ -1,6 +1,7 @@
 """Telling scikit-learn's callbacks, such as its progress bar, how a fit is going."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import sklearn
@@ -19,6 +20,7 @@ class _Call(NamedTuple):
     data: dict[str, Any]
     metadata_at_begin: Any
     metadata_at_end: Any
+    translate: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
 
 class Task:
@@ -48,6 +50,12 @@ class Task:
         context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
         return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))
 
+    def translated(self, translate: Callable[[dict[str, Any]], dict[str, Any]]) -> "Task":
+        """For an estimator whose attributes are not those that its subtasks report."""
+        if self is not SILENT:
+            self._call = self._call._replace(translate=translate)
+        return self
+
     def subtask(self, name: str, most_subtasks: int | None = 0) -> "Task":
         context = self._context.subcontext(task_name=name, max_subtasks=most_subtasks)
         return Task(context, self._call, self)
@@ -55,6 +63,8 @@ class Task:
     def end(self, attributes: Callable[[], dict[str, Any]] | None = None) -> None:
         """`attributes`, called only if a callback asks, would make the estimator fit to predict."""
         call = self._call
+        if attributes and self._parent:
+            attributes = partial(lambda given: call.translate(given()), attributes)
         stop = self._context.call_on_fit_task_end(
             reconstruction_attributes=attributes, metadata=call.metadata_at_end, **call.data
         )

@@ -1,5 +1,6 @@
 """Why a Naive Bayes model prefers one class to another, feature by feature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._base.parameters import check_whole
-from tallymeans._base.printing import cell_text, table_text
+from tallymeans._base.printing import cell_text, table_frame, table_html, table_text
 from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Array, Floats
@@ -16,6 +17,7 @@ from tallymeans.bayes.families.likelihood import Likelihood
 
 UNSTORED = "(cells not stored)"
 
+_HEADING = "feature", "value", "evidence"
 _SHOWN_ROWS = 5
 _CELLS_AT_A_TIME = 2**17
 
@@ -82,17 +84,37 @@ class Explanation:
 
     def table(self, row: int = 0, n: int = 10) -> str:
         """A row's `lines` as text."""
+        title, lines = self._titled(row, n)
+        return f"{title}\n{table_text(lines)}"
+
+    def to_frame(self, n: int = 10, *, backend: Any = "pandas") -> Any:
+        """Every row's `lines`, one under another. `backend` may be "polars"."""
+        labels, versus = self.label.tolist(), self.versus.tolist()
+        lines = [
+            (row, labels[row], versus[row], name, None if str(value) == "" else value, evidence)
+            for row in range(len(self))
+            for name, value, evidence in self.lines(row, n)
+        ]
+        return table_frame([("row", "label", "versus", *_HEADING), *lines], backend)
+
+    def _titled(self, row: int, n: int = 10) -> tuple[str, list[tuple[Any, ...]]]:
         title = f"{cell_text(self.label[row])} against {cell_text(self.versus[row])}"
         body = [(name, value, f"{evidence:+.2f}") for name, value, evidence in self.lines(row, n)]
-        return f"Row {row}: {title}, log odds {self.log_odds[row]:+.2f}\n" + table_text(
-            [("feature", "value", "evidence"), *body]
-        )
+        return f"Row {row}: {title}, log odds {self.log_odds[row]:+.2f}", [_HEADING, *body]
+
+    def _first_rows(self, show: Callable[[int], str]) -> list[str]:
+        more = [f"And {len(self) - _SHOWN_ROWS:,} more rows: see .table(row)."]
+        return [*map(show, range(min(len(self), _SHOWN_ROWS))), *more * (len(self) > _SHOWN_ROWS)]
 
     def __repr__(self) -> str:
-        tables = [self.table(row) for row in range(min(len(self), _SHOWN_ROWS))]
-        if len(self) > _SHOWN_ROWS:
-            tables.append(f"And {len(self) - _SHOWN_ROWS:,} more rows: see .table(row).")
-        return "\n\n".join(tables)
+        return "\n\n".join(self._first_rows(self.table))
+
+    def _repr_html_(self) -> str:
+        def show(row: int) -> str:
+            title, lines = self._titled(row)
+            return table_html(lines, title)
+
+        return "".join(self._first_rows(show))
 
 
 def _values(factor: Factor, row: int) -> list[Any]:

@@ -1,7 +1,7 @@
 """Fitting, in one go or in batches, written once for every Naive Bayes estimator."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Generic, Self
 
@@ -96,7 +96,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         """
         earlier = None
         if hasattr(self, "classes_"):
-            rows, columns = self._read(X), self._kept_attributes()
+            rows, columns = self._read_more(X), self._kept_attributes()
             known, earlier = self.classes_, self._tally_so_far()
             if classes is not None:
                 given = encode_labels(classes, "classes")[0]
@@ -126,6 +126,10 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         task.end(dict)
         return self
 
+    def _read_more(self, X: Any) -> Any:
+        """The rows of a later batch."""
+        return self._read(X)
+
     def _learn(
         self,
         labelled: LabelledRows[Any],
@@ -139,10 +143,20 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         family = self._family(columns)
         with family.locating_bad_values(labelled.rows), np.errstate(all="ignore"):
             tally = family.tally(labelled)
+            tally, columns = self._settled(tally if earlier is None else earlier + tally, columns)
             if earlier is None:
-                self._publish_tally(tally, classes, columns | self._tune(family, tally, labelled))
-            else:
-                self._publish_tally(earlier + tally, classes, columns)
+                columns = columns | self._tune(self._family(columns), tally, labelled)
+            self._publish_tally(tally, classes, columns)
+
+    def _settled(
+        self, tally: TallyType, columns: dict[str, Any]
+    ) -> tuple[TallyType, dict[str, Any]]:
+        """For a model whose columns' kinds follow from the tally of all its rows."""
+        return tally, columns
+
+    def _aligned(self, others: Sequence[Any]) -> Sequence[Any]:
+        """Itself and other parts of its type, made ready to be compared and merged."""
+        return [self, *others]
 
     def _check_cells(self, rows: Rows, labels: Labels, weights: Floats | None) -> None:
         """Raise what a fit would for a bad parameter or cell."""

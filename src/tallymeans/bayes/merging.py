@@ -38,6 +38,9 @@ def merge(models: Iterable[Model]) -> Model:
             )
         if not hasattr(part, "classes_"):
             raise NotFittedError(f"Part {number} is not fitted.")
+    if all(type(part) is type(parts[0]) for part in parts):
+        parts = list(parts[0]._aligned(parts[1:]))
+    for number, part in enumerate(parts):
         if difference := _difference(parts[0], part):
             raise ValueError(f"Parts 0 and {number} cannot be merged: they differ in {difference}.")
 
@@ -69,6 +72,7 @@ def publish(model: NaiveBayes[Any], classes: Array, tally: Any, columns: dict[st
     """Make the model that of rows which are no longer at hand."""
     model._check_model(len(classes), columns["n_features_in_"])
     try:
+        tally, columns = model._settled(tally, columns)
         model._publish_tally(tally, classes, columns)
     except InvalidValuesError:
         raise ValueError("The parts' sums overflow float64. Rescale the data.") from None

@@ -1,4 +1,4 @@
-"""What `KMeans` and `MiniBatchKMeans` share: checks, and everything after the fit."""
+"""What the K-means estimators share: checks, and for matrices everything after the fit."""
 
 from typing import Any
 
@@ -30,22 +30,54 @@ from tallymeans.cluster.samples import check_max_samples
 from tallymeans.cluster.seeding.plusplus import check_size
 
 
-class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """Any of the K-means estimators, for matrices or for tables."""
+
     n_clusters: int
-    init: Any
     n_init: int | str
     max_iter: int
-    max_samples: float | None
-    metric: str
-    verbose: int
     random_state: Any
-    cluster_centers_: Array
     labels_: Labels
 
     def _check_parameters(self) -> None:
         check_whole("n_clusters", self.n_clusters, 1)
         check_whole("n_init", self.n_init, 1, also=("auto",))
         check_whole("max_iter", self.max_iter, 1)
+
+    def _check_loaded(self) -> None:
+        self._check_parameters()
+
+    def _warn_of_spare_centres(self, n_filled: int) -> None:
+        if n_filled < self.n_clusters:
+            warn(
+                f"Number of distinct clusters ({n_filled}) found smaller than n_clusters "
+                f"({self.n_clusters}): X has too few distinct rows.",
+                ConvergenceWarning,
+            )
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Labels:
+        """Fit, and return each row's cluster."""
+        self.fit(X, y, sample_weight, **params)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
+    ) -> Array:
+        """Fit, and return each row's distance to each centre."""
+        return self.fit(X, y, sample_weight, **params).transform(X)
+
+
+class BaseKMeans(Clusterer):
+    init: Any
+    max_samples: float | None
+    metric: str
+    verbose: int
+    cluster_centers_: Array
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_max_samples(self.max_samples, self.n_clusters)
         check_option("metric", self.metric, tuple(METRICS))
         if not isinstance(self.verbose, np.bool_):
@@ -74,14 +106,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             "inertia_": metric.inertia(error, metric.blank_weight(rows, weights)),
         }
 
-    def _warn_of_spare_centres(self, n_filled: int) -> None:
-        if n_filled < self.n_clusters:
-            warn(
-                f"Number of distinct clusters ({n_filled}) found smaller than n_clusters "
-                f"({self.n_clusters}): X has too few distinct rows.",
-                ConvergenceWarning,
-            )
-
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
@@ -101,19 +125,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
         return METRICS[self.metric](float32=rows.dtype == np.float32).points(rows, weights)
-
-    def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
-    ) -> Labels:
-        """Fit, and return each row's cluster."""
-        self.fit(X, y, sample_weight, **params)
-        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
-
-    def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any
-    ) -> Array:
-        """Fit, and return each row's distance to each centre."""
-        return self.fit(X, y, sample_weight, **params).transform(X)
 
     def predict(self, X: Any) -> Labels:
         """The nearest centre of each row, ties going to the lowest index."""
@@ -221,9 +232,6 @@ class BaseKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             fields.number("inertia_", COUNTS)
         if "n_iter_" in fields:
             fields.whole("n_iter_")
-
-    def _check_loaded(self) -> None:
-        self._check_parameters()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

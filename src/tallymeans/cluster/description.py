@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymeans._base.names import strongest
-from tallymeans._base.printing import cell_text, table_text
+from tallymeans._base.printing import cell_text, table_frame, table_html, table_text
 from tallymeans._data.tallies.moments import MomentTally
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array
 
+_HEADING = "column", "mean", "overall", "deviations"
 #: By dtype, the share of a value that a few roundings can make.
 _ROUNDINGS = {char: 4 * float(np.finfo(char).eps) for char in "fd"}
 
@@ -18,8 +19,8 @@ class Trait(NamedTuple):
     """A column's mean in a cluster and in all rows, and their gap in standard deviations."""
 
     name: str
-    mean: float
-    overall: float
+    mean: Any  # a number; or for a column of dates, ISO text
+    overall: Any
     deviations: float
 
 
@@ -40,14 +41,32 @@ class Description(list[Cluster]):
     def __repr__(self) -> str:
         return "\n".join([*map(self._text_of, self), *empty_rows_note(self.n_empty)])
 
+    def to_frame(self, *, backend: Any = "pandas") -> Any:
+        """A row for each trait of each cluster, or one for none. `backend` can be "polars"."""
+        none: Any = (None,) * len(_HEADING)
+        lines = [(*cluster[:3], *trait) for cluster in self for trait in cluster.traits or [none]]
+        return table_frame([("cluster", "size", "share", *_HEADING), *lines], backend)
+
+    def _repr_html_(self) -> str:
+        lines: list[tuple[Any, ...]] = [("cluster", "rows", "share", *_HEADING)]
+        for cluster in self:
+            title: tuple[Any, ...] = cluster.label, f"{cluster.size:,.10g}", f"{cluster.share:.0%}"
+            for line in _lines_of(cluster) or [("",) * 4]:
+                lines.append((*title, *line))
+                title = ("",) * 3
+        return table_html(lines, *empty_rows_note(self.n_empty))
+
     def _text_of(self, cluster: Cluster) -> str:
         title = f"Cluster {cluster.label}: {cluster.size:,.10g} rows ({cluster.share:.0%})"
         if not cluster.traits:
             return title
         if self.is_words:
             return f"{title}: {', '.join(cell_text(trait.name) for trait in cluster.traits)}"
-        lines = [(*trait[:3], f"{trait.deviations:+.1f}") for trait in cluster.traits]
-        return f"{title}\n{table_text([('column', 'mean', 'overall', 'deviations'), *lines])}"
+        return f"{title}\n{table_text([_HEADING, *_lines_of(cluster)])}"
+
+
+def _lines_of(cluster: Cluster) -> list[tuple[Any, ...]]:
+    return [(*trait[:3], f"{trait.deviations:+.1f}") for trait in cluster.traits]
 
 
 def empty_rows_note(n_empty: float) -> list[str]:

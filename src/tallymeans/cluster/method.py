@@ -14,7 +14,7 @@ from tallymeans._base.progress import SILENT, Task
 from tallymeans._engine.config import with_settings_fixed
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import SparseRows
-from tallymeans._kernels.arrays import Floats, Positions
+from tallymeans._kernels.arrays import Floats
 from tallymeans._kernels.shared.search import SHORTLIST
 from tallymeans.cluster.assign import codebook_for
 from tallymeans.cluster.assign.assigner import Assignment
@@ -22,7 +22,7 @@ from tallymeans.cluster.assign.codebook import weighted_sum
 from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.lloyd import Lloyd, LloydResult, Solution
 from tallymeans.cluster.metric import Points
-from tallymeans.cluster.samples import ample_size, draw_sample, n_counted, points_at, sample_size
+from tallymeans.cluster.samples import AMPLE_ROWS, compacted, draw_sample, n_counted, sample_size
 from tallymeans.cluster.search.rows import TooFineError
 from tallymeans.cluster.search.schedule import Found, Thoroughness, search
 from tallymeans.cluster.seeding.starts import start_from
@@ -59,24 +59,24 @@ def find_centres(
     n_rows = sample_size(method.max_samples, n_counted(points), method.k)
     sample = draw_sample(points, n_rows, random)
     is_wide = points.rows.n_columns > _FEW_COLUMNS
-    is_searched = method.is_free and is_wide and suits_search(points, n_rows, method.k)
+    is_searched = method.is_free and is_wide and suits_search(sample, method.k)
     # The search's passes cost less than Lloyd's, so it is given more rows.
-    enough = ample_size(points, method.k) * (5 if is_searched else 1) if n_rows else 0
+    enough = AMPLE_ROWS * method.k * (5 if is_searched else 1)
     if is_searched and n_rows <= 2 * enough:
         with contextlib.suppress(TooFineError):
             runs = (_search(points, sample, method, random, task) for _ in range(method.n_starts))
             return functools.reduce(lambda best, run: run if run.beats(best) else best, runs)
-    learned_from = points if sample is None else points_at(points, sample)
+    learned_from = points if sample is points else compacted(sample)
     if method.is_free and n_rows > 2 * enough:
         best = _descend_in_two_stages(learned_from, enough, method, random, task)
     else:
         best = _descend(learned_from, method, random, task, X)
-    return best if sample is None else label_all(points, best.centres, best.descent)
+    return best if sample is points else label_all(points, best.centres, best.descent)
 
 
-def suits_search(points: Points, n_rows: int, k: int) -> bool:
+def suits_search(points: Points, k: int) -> bool:
     """Lloyd's iterations are quicker on small problems, and among few columns and centres."""
-    d = points.rows.n_columns
+    n_rows, d = n_counted(points), points.rows.n_columns
     return (
         not isinstance(points.rows, SparseRows)
         and SHORTLIST <= k <= n_rows / 2 < 2**30
@@ -88,10 +88,10 @@ def suits_search(points: Points, n_rows: int, k: int) -> bool:
 def _descend(points: Points, method: Method, random: RandomState, task: Task, X: Any) -> Solution:
     def start() -> Floats:
         is_narrow = points.rows.n_columns <= _FEW_COLUMNS
-        if method.is_free and is_narrow and suits_search(points, n_counted(points), method.k):
+        if method.is_free and is_narrow and suits_search(points, method.k):
             with contextlib.suppress(TooFineError):
                 quick = Thoroughness(is_quick=True)
-                return search(points, None, method.k, Lloyd(), quick, random, SILENT).centres
+                return search(points, method.k, Lloyd(), quick, random, SILENT).centres
         return start_from(method.init, method.k, X, points, random)
 
     starts, is_given = (start() for _ in range(method.n_starts)), not isinstance(method.init, str)
@@ -104,10 +104,8 @@ def _descend_in_two_stages(
     points: Points, size: int, method: Method, random: RandomState, task: Task
 ) -> Solution:
     """Explore on a sample. All the rows then get only the rounds that are sure to pay."""
-    sample = draw_sample(points, size, random)
-    assert sample is not None
     exploring = replace(method, lloyd=replace(method.lloyd), max_samples=None)
-    first = find_centres(points_at(points, sample), exploring, random, task)
+    first = find_centres(compacted(draw_sample(points, size, random)), exploring, random, task)
     if task.is_called_off:
         return label_all(points, first.centres, first.descent)
     lloyd, patience = method.lloyd, 0 if method.refine == "auto" else math.inf
@@ -120,23 +118,23 @@ def _descend_in_two_stages(
 
 
 def _search(
-    points: Points, sample: Positions | None, method: Method, random: RandomState, task: Task
+    points: Points, sample: Points, method: Method, random: RandomState, task: Task
 ) -> Solution:
     lloyd, searching = method.lloyd, task.subtask("search", None)
-    found = search(points, sample, method.k, lloyd, Thoroughness(method.refine), random, searching)
-    centres, descent = exact_means(points, found), found.descent
+    found = search(sample, method.k, lloyd, Thoroughness(method.refine), random, searching)
+    centres, descent = exact_means(sample, found), found.descent
     searching.end(partial(points.metric.centre_attributes, centres))
     descent.history[-1:] = [centres] * lloyd.keep_history
     # A tolerance that the user gave is for Lloyd's iterations to meet.
     n_left = 0 if task.is_called_off else lloyd.max_iter - descent.n_iter
     if n_left and (lloyd.atol or not isinstance(lloyd.tol, str)):
-        learned_from = points if sample is None else points_at(points, sample)
+        learned_from = points if sample is points else compacted(sample)
         last = train(
             assigner_for(learned_from), [centres], replace(lloyd, max_iter=n_left), task=task
         )
         last.descent.n_iter += descent.n_iter
         last.descent.history[:1] = descent.history
-        if sample is None:
+        if sample is points:
             return last
         centres, descent = last.centres, last.descent
     return label_all(points, centres, descent)
@@ -147,10 +145,6 @@ def exact_means(points: Points, found: Found) -> Floats:
     (rows, weights, metric), k = points, len(found.centres)
     labels = np.zeros(rows.n_rows, np.int32)
     labels[found.positions] = found.labels
-    if len(found.positions) < rows.n_rows:
-        is_searched = np.zeros(rows.n_rows)
-        is_searched[found.positions] = 1
-        weights = is_searched if weights is None else is_searched * weights
     sums = DenseSums(LabelledRows(rows, labels, k, weights), found.centres)
     sums.add_all()
     return sums.exact_means(found.centres, metric.style)[0]

@@ -24,7 +24,7 @@ from tallymeans.cluster.assign.codebook import weighted_sum
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.method import suits_search
 from tallymeans.cluster.metric import METRICS, RULES, Points
-from tallymeans.cluster.samples import draw_sample, n_counted, points_at, sample_size
+from tallymeans.cluster.samples import compacted, draw_sample, n_counted, sample_size
 from tallymeans.cluster.search.rows import TooFineError
 from tallymeans.cluster.seeding.starts import count_starts
 from tallymeans.cluster.update.batches import (
@@ -178,15 +178,14 @@ class MiniBatchKMeans(BaseKMeans):
         self, X: Any, points: Points, n_starts: int, random: RandomState, task: Task
     ) -> Learned:
         k, batches = int(self.n_clusters), self._batches()
-        n_rows = sample_size(self.max_samples, n_counted(points), k)
+        sample = draw_sample(points, sample_size(self.max_samples, n_counted(points), k), random)
         # A setting of the batches that the user gave is for Sculley's method to obey.
         is_free = batches == Batches(self.batch_size, self.max_iter, verbose=bool(self.verbose))
         is_free &= isinstance(self.init, str) and self.init == "auto" and n_starts == 1
-        if is_free and suits_search(points, n_rows, k):
+        if is_free and suits_search(sample, k):
             with contextlib.suppress(TooFineError):
-                return learn_by_search(points, n_rows, k, batches, random, task)
-        sample = draw_sample(points, n_rows, random)
-        sampler = Sampler(points if sample is None else points_at(points, sample), random)
+                return learn_by_search(points, sample, k, batches, random, task)
+        sampler = Sampler(points if sample is points else compacted(sample), random)
         start = best_start(self.init, k, n_starts, X, sampler, batches)
         return learn_from_batches(points, sampler, start, batches, self.compute_labels, task)
 

@@ -13,7 +13,7 @@ from tallymeans.cluster.assign.plan import bytes_for_bounds
 from tallymeans.cluster.metric import Points
 
 #: With this many rows a cluster, a sample's centres are within 0.05% of the best for all the rows.
-_AMPLE_ROWS = 2000
+AMPLE_ROWS = 2000
 _PILE_ROWS = 2**20
 
 
@@ -48,13 +48,23 @@ def sample_size(max_samples: float | None, n_rows: int, k: int) -> int:
     return min(n_rows, max(k, int(size)))
 
 
-def draw_sample(points: Points, size: int, random: RandomState) -> Positions | None:
-    """Different rows, evenly and in order. None if that would be all."""
+def draw_sample(points: Points, size: int, random: RandomState) -> Points:
+    """The same rows, of which only `size` keep any weight. If that is all, the points themselves.
+
+    Uneven weights take priority sampling (Duffield, Lund and Thorup, 2007): heavy rows are sure to
+    stay, and a light one that stays stands for those that go.
+    """
     if size >= n_counted(points):
-        return None
-    is_drawn = np.zeros(points.rows.n_rows, bool)
-    is_drawn[_at_random(counted_rows(points), size, random)] = True
-    return np.flatnonzero(is_drawn)
+        return points
+    counted, kept = counted_rows(points), np.zeros(points.rows.n_rows)
+    if points.weights is None or np.ptp(weights := points.weights[counted]) == 0:
+        kept[_at_random(counted, size, random)] = 1 if points.weights is None else weights[0]
+    else:
+        priorities = weights / weights.max() / (1 - random.random_sample(len(counted)))
+        order = np.argpartition(-priorities, size)
+        drawn, threshold = order[:size], priorities[order[size]] * weights.max()
+        kept[counted[drawn]] = np.maximum(weights[drawn], threshold)
+    return points._replace(weights=kept)
 
 
 def _at_random(positions: Positions, size: int, random: RandomState) -> Positions:
@@ -69,18 +79,9 @@ def _at_random(positions: Positions, size: int, random: RandomState) -> Position
     return np.concatenate(drawn)
 
 
-def ample_size(points: Points, k: int) -> int:
-    """A sample whose centres are about as good as any. Uneven weights call for more rows."""
-    if points.weights is None:
-        return _AMPLE_ROWS * k
-    shares = points.weights / points.weights.max()
-    return round(_AMPLE_ROWS * k * n_counted(points) * (shares**2).sum() / shares.sum() ** 2)
-
-
-def shuffled(points: Points, sample: Positions | None, random: RandomState) -> Positions:
+def shuffled(points: Points, random: RandomState) -> Positions:
     """In the order in which they would be drawn by weight."""
-    positions = counted_rows(points) if sample is None else sample
-    order = _at_random(positions, len(positions), random)
+    order = _at_random(positions := counted_rows(points), len(positions), random)
     if points.weights is None or np.ptp(weights := points.weights[order]) == 0:
         return order
     # Each waits a random time, less if it is heavy. The first 16 bits of that sort by counting.
@@ -88,9 +89,11 @@ def shuffled(points: Points, sample: Positions | None, random: RandomState) -> P
     return order[np.argsort((waits.view(np.uint32) >> 16).astype(np.uint16), kind="stable")]
 
 
-def points_at(points: Points, sample: Positions) -> Points:
-    """They are copied only if that leaves room for their bounds."""
-    rows, weights, metric = points
+def compacted(points: Points) -> Points:
+    """Only the rows that have weight. They are copied if that leaves room for their bounds."""
+    (rows, weights, metric), sample = points, counted_rows(points)
     is_small = len(sample) * rows.n_columns * rows.dtype.itemsize <= bytes_for_bounds(rows) / 4
     some = rows.take(sample) if is_small else rows.subset(sample)
-    return Points(some, None if weights is None else weights[sample], metric)
+    if weights is None or ((weights := weights[sample]) == 1).all():
+        return Points(some, None, metric)
+    return Points(some, weights, metric)

@@ -8,8 +8,9 @@ from sklearn.base import clone
 
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._data.labels import NO_LABELS, encode_labels, read_labels
+from tallymeans._data.table.parsing import parsed, settled
 from tallymeans._data.table.reading import as_table
-from tallymeans._data.table.schema import Schema
+from tallymeans._data.table.schema import Schema, read_choices, warn_of_dropped
 from tallymeans._data.weights import read_weights
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array
@@ -17,6 +18,7 @@ from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.merging import add_tallies, publish
 from tallymeans.bayes.mixed import kinds
 from tallymeans.bayes.mixed.estimator import MixedNB
+from tallymeans.bayes.mixed.registry import KINDS
 from tallymeans.dask.pieces import (
     Piece,
     in_a_tree,
@@ -58,14 +60,19 @@ def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) ->
     if found is None or not found.tally.class_weights.any():
         raise ValueError(_NO_ROWS)
     publish(estimator, found.classes, found.tally, found.columns | fixed)
+    if isinstance(estimator, MixedNB):
+        estimator._warn_of_respellings()
     return estimator
 
 
 def _tally(piece: Piece, blank: NaiveBayes[Any], fixed: dict[str, Any]) -> _Partial:
+    rows: Any
     rows, columns = blank._read_first(piece.X)
     classes, labels = read_labels(piece.y, rows.n_rows)
     weights = read_weights(piece.weights, rows.n_rows, may_be_zero=True)
     blank._check_model(len(classes), rows.n_columns)
+    if fixed:
+        rows = parsed(rows, fixed["columns_"])[0]
     family = blank._family(fixed)
     with family.locating_bad_values(rows), np.errstate(all="ignore"):
         tally = family.tally(LabelledRows(rows, labels, len(classes), weights))
@@ -79,14 +86,14 @@ def _add_up_partials(partials: list[_Partial]) -> _Partial:
 
 
 def _learn_kinds(pieces: list[Any], columns: Any) -> Schema:
-    kinds.read_overrides(columns)
+    read_choices(columns, list(KINDS))
     sizes = in_a_tree(_add_up, on_each(_class_sizes, pieces)).compute()
     if not sizes:
         raise ValueError(_NO_ROWS)
     fractions = dict(zip(sizes, kinds.sample_shares(np.array([*sizes.values()])), strict=True))
     sample = in_a_tree(joined, on_each(_sample, pieces, fractions))
     found = task(_decide, sample, shared(columns), sizes.total()).compute()
-    kinds.warn_of_dropped(found, columns)
+    warn_of_dropped("MixedNB", found, columns)
     return found
 
 
@@ -116,4 +123,5 @@ def _sample(piece: Piece, fractions: dict[Any, float]) -> Piece:
 def _decide(sample: Piece, columns: Any, n_rows: int) -> Schema:
     table, (classes, labels) = as_table(sample.X, "MixedNB"), encode_labels(sample.y)
     weights = read_weights(sample.weights, table.n_rows)
-    return kinds.decide_kinds(LabelledRows(table, labels, len(classes), weights), columns, n_rows)
+    found = kinds.decide_kinds(LabelledRows(table, labels, len(classes), weights), columns, n_rows)
+    return settled(table, found)

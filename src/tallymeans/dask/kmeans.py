@@ -20,7 +20,7 @@ from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.lloyd import Lloyd, LloydResult, Solution
 from tallymeans.cluster.method import Method, find_centres
 from tallymeans.cluster.metric import METRICS, RULES, Metric
-from tallymeans.cluster.samples import sample_size
+from tallymeans.cluster.samples import n_counted, sample_size
 from tallymeans.cluster.seeding.plusplus import check_size
 from tallymeans.cluster.seeding.starts import checked_start
 from tallymeans.cluster.trainer import train
@@ -46,6 +46,7 @@ class _Survey(NamedTuple):
     """The weight of the rows that count, and of the all-zero ones, which the cosine leaves out."""
 
     n_rows: int
+    n_counted: int
     n_cells: float
     weight: float
     blank_weight: float
@@ -84,7 +85,7 @@ def fit_kmeans(estimator: KMeans, X: Any, sample_weight: Any) -> KMeans:
         if not is_seeded:
             method.init = checked_start(estimator.init, k, n_columns, metric)
         assigner_at = partial(DaskAssigner, pieces, metric)
-        if sample_size(method.max_samples, survey.n_rows, k) < survey.n_rows:
+        if sample_size(method.max_samples, survey.n_counted, k) < survey.n_counted:
             centres, descent = _fit_sample(method, metric, pieces, survey, random)
             (assigner := assigner_at(centres)).settle()
             best = Solution.of(assigner, descent)
@@ -114,6 +115,7 @@ def _survey(piece: Piece, blank: KMeans) -> _Survey:
     assigned(points, np.zeros((1, rows.n_columns)))
     return _Survey(
         rows.n_rows,
+        n_counted(points),
         rows.n_rows * rows.cells_per_row,
         rows.n_rows if points.weights is None else float(points.weights.sum()),
         points.metric.blank_weight(points.rows, weights),
@@ -123,9 +125,10 @@ def _survey(piece: Piece, blank: KMeans) -> _Survey:
 
 
 def _add_surveys(surveys: list[_Survey]) -> _Survey:
-    n_rows, n_cells, weight, blank_weight, is_float32, columns = zip(*surveys, strict=True)
+    n_rows, counts, n_cells, weight, blank_weight, is_float32, columns = zip(*surveys, strict=True)
     return _Survey(
         sum(n_rows),
+        sum(counts),
         sum(n_cells),
         sum(weight),
         sum(blank_weight),
@@ -140,20 +143,20 @@ def _fit_sample(
     """Rough centres from an even sample show which rows matter; a second sample favours those."""
     k = method.k
     affordable = _SAMPLE_CELLS / (1 + survey.n_cells / survey.n_rows)
-    size = max(
-        _LEAST_ROWS_A_CENTRE * k, min(affordable, max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTRE * k))
-    )
-
-    size = min(size, sample_size(method.max_samples, survey.n_rows, k))
-    method = replace(method, max_samples=None)
+    wanted, least = sample_size(method.max_samples, survey.n_counted, k), _LEAST_ROWS_A_CENTRE * k
+    # A sample's size is left to chance, so it is never drawn so small that it could be empty.
+    size = max(least, min(wanted, affordable, max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_CENTRE * k)))
+    method = replace(method, max_samples=wanted)
 
     def cluster(method: Method, chances: _Chances) -> tuple[Floats, LloydResult]:
         sample = in_a_tree(joined, on_each(_draw, pieces, metric, chances))
         return task(_cluster, sample, shared(method), metric, random.randint(2**31)).compute()
 
-    if survey.n_rows <= size:
+    if survey.n_counted <= size:
         return cluster(method, _Chances(None, np.array([np.inf]), 0, 0))
-    even = _Chances(None, np.array([size / 5 / survey.weight]), 0, random.randint(2**31))
+    even = _Chances(
+        None, np.array([max(least, size / 5) / survey.weight]), 0, random.randint(2**31)
+    )
     quick = Method(k, lloyd=Lloyd(max_iter=5))
     rough = DaskAssigner(pieces, metric, cluster(quick, even)[0])
     rough.settle()

@@ -8,9 +8,10 @@ from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.clustered import ClusteredNB
 from tallymeans.bayes.explanation import Explanation
 from tallymeans.bayes.mixed.estimator import MixedNB
-from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.base import Clusterer
 from tallymeans.cluster.description import Description
-from tallymeans.pipelines.steps import names_after, steps_of
+from tallymeans.cluster.mixed.estimator import MixedKMeans
+from tallymeans.pipelines.steps import names_after, steps_of, through
 from tallymeans.pipelines.units import in_original_units
 
 
@@ -18,7 +19,7 @@ def explain(model: Any, X: Any, between: Any = None) -> Explanation:
     """A Naive Bayes model's `explain`, also through a fitted pipeline. X may be one string."""
     steps, last = _taken_apart(model, NaiveBayes)
     X = [X] if isinstance(X, str) else X
-    return last.explain(_through(steps, X), between, feature_names=_names_after(steps, last))
+    return last.explain(through(steps, X), between, feature_names=_names_after(steps, last))
 
 
 def top_features(model: Any, n: int = 10) -> dict[Any, list[str]]:
@@ -29,7 +30,9 @@ def top_features(model: Any, n: int = 10) -> dict[Any, list[str]]:
 
 def describe(model: Any, X: Any, n: int = 5, *, sample_weight: Any = None) -> Description:
     """A K-means model's `describe`, also through a fitted pipeline, in the units before scaling."""
-    steps, last = _taken_apart(model, BaseKMeans)
+    steps, last = _taken_apart(model, Clusterer)
+    if isinstance(last, MixedKMeans):
+        return last.describe(through(steps, X), n, sample_weight=sample_weight)
     clustered, shown = in_original_units(steps, X)
     is_words = sparse.issparse(clustered) and not shown.has_scaled_table
     return last._describe(clustered, shown.values, n, shown.names, sample_weight, is_words)
@@ -46,12 +49,6 @@ def _taken_apart(model: Any, kind: type) -> tuple[list[Any], Any]:
             f"but found {type(last).__name__}."
         )
     return steps, last
-
-
-def _through(steps: list[Any], X: Any) -> Any:
-    for step in steps:
-        X = step.transform(X)
-    return X
 
 
 def _names_after(steps: list[Any], last: Any) -> Any:

@@ -24,3 +24,9 @@ def names_after(step: Any, names: Any) -> Any:
         return step.get_feature_names_out(None if hasattr(step, "feature_names_in_") else names)
     except AttributeError:
         return None
+
+
+def through(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X

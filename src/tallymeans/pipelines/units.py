@@ -37,12 +37,13 @@ def _follow(steps: list[Any], X: Any, shown: Shown) -> tuple[Any, Shown]:
         if isinstance(step, ColumnTransformer):
             shown = _by_part(step, X, shown._replace(names=given), out, names)
         elif _only_rescales(step, X, out):
-            shown = shown._replace(names=given if names is None else names)
+            shown = shown._replace(names=names if given is None else given)
         elif is_scaled and isinstance(step, SelectorMixin):
             values = _safe_indexing(shown.values, step.get_support(), axis=1)
-            shown = shown._replace(values=values, names=names)
+            kept = names if given is None else np.asarray(given)[step.get_support()]
+            shown = shown._replace(values=values, names=kept)
         elif is_scaled and _is_imputer(step) and np.shape(out) == np.shape(X):
-            shown = shown._replace(names=names)
+            shown = shown._replace(names=names if given is None else given)
         else:
             shown = Shown(out, names)
         X = out
@@ -50,7 +51,7 @@ def _follow(steps: list[Any], X: Any, shown: Shown) -> tuple[Any, Shown]:
 
 
 def _by_part(step: ColumnTransformer, X: Any, shown: Shown, out: Any, names: Any) -> Shown:
-    parts, part_names, has_scalers = [], [], shown.values is not X
+    parts, part_names, has_scalers, is_named = [], [], shown.values is not X, True
     for name, transformer, columns in step.transformers_:
         if not (width := len(range(out.shape[1])[step.output_indices_[name]])):
             continue
@@ -63,6 +64,7 @@ def _by_part(step: ColumnTransformer, X: Any, shown: Shown, out: Any, names: Any
         part, after = _follow(steps, taken, before)
         has_scalers |= after.values is not part
         parts.append(after.values)
+        is_named &= after.names is not None
         part_names += (
             [f"{name}{j}" for j in range(width)] if after.names is None else [*after.names]
         )
@@ -70,7 +72,9 @@ def _by_part(step: ColumnTransformer, X: Any, shown: Shown, out: Any, names: Any
         values = sparse.hstack([sparse.csr_array(_numbers(part)) for part in parts], format="csr")
     else:
         values = np.hstack([p.toarray() if sparse.issparse(p) else _numbers(p) for p in parts])
-    return Shown(values, part_names if names is None else names, has_scalers)
+    # The transformer's own names start with those of its parts, which are needed only to differ.
+    is_clear = names is None or (is_named and len(set(part_names)) == len(part_names) == len(names))
+    return Shown(values, part_names if is_clear else names, has_scalers)
 
 
 def _positions(step: ColumnTransformer, columns: Any) -> Any:

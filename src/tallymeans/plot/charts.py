@@ -12,7 +12,7 @@ from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import cell_text
 from tallymeans._data.matrices import as_rows
 from tallymeans.bayes.explanation import Explanation
-from tallymeans.cluster.choosing import KChoice
+from tallymeans.cluster.choosing import CRITERIA, KChoice
 from tallymeans.plot.canvas import AS_TYPED, axes
 
 _MOST_IMAGES = 200
@@ -103,10 +103,10 @@ def evidence(
 def k_curve(result: KChoice, *, ax: Axes | None = None) -> Axes:
     """Draw what `choose_k` measured for each k, and mark the best."""
     ax, is_scored = axes(ax, (6, 3.8)), result.ks > 1
-    ax.plot(result.ks[is_scored], result.calinski_harabasz[is_scored], ".-", color=_FOR)
+    ax.plot(result.ks[is_scored], getattr(result, result.criterion)[is_scored], ".-", color=_FOR)
     ax.axvline(result.best_k, color=_AGAINST, linestyle=":")
     ax.set(xlabel="k", title=f"Best k: {result.best_k}")
-    ax.set_ylabel("Calinski-Harabasz score", color=_FOR)
+    ax.set_ylabel(f"{CRITERIA[result.criterion]} score", color=_FOR)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     second = ax.twinx()
     second.plot(result.ks, result.inertia, ".-", color=_QUIET)

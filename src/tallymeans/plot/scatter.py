@@ -15,7 +15,10 @@ from tallymeans._base.printing import cell_text
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arrays import Array, Floats
 from tallymeans._kernels.shared.blocks import cells
-from tallymeans.cluster.base import BaseKMeans
+from tallymeans.cluster.base import BaseKMeans, Clusterer
+from tallymeans.cluster.kmeans import KMeans
+from tallymeans.cluster.mixed.estimator import MixedKMeans
+from tallymeans.pipelines.steps import steps_of, through
 from tallymeans.plot.canvas import AS_TYPED, axes
 
 _MOST_FRAMES = 100
@@ -26,8 +29,8 @@ _PALETTE = np.array(colormaps["tab20"](np.r_[0:20:2, 1:20:2]))
 def clusters(model: Any, X: Any, *, most_rows: int = 10_000, ax: Axes | None = None) -> Axes:
     """Draw the rows coloured by cluster, the centres, and their paths if `history_` was kept.
 
-    More than two columns are projected on the plane that separates the centres best.
-    Of more than `most_rows` rows, a random sample is drawn.
+    The model may end a pipeline. More than two columns are projected on the plane that separates
+    the centres best. Of more than `most_rows` rows, a random sample is drawn.
     """
     scene = _Scene(model, X, most_rows, ax)
     scene.show(len(scene.history) - 1)
@@ -48,7 +51,9 @@ def animate(
 
     Frames are `interval` milliseconds apart. Of more than 100 steps, the later are thinned out.
     """
-    if isinstance(model, BaseKMeans) and not hasattr(model, "history_"):
+    if isinstance(last := (steps_of(model) or [model])[-1], Clusterer) and not hasattr(
+        last, "history_"
+    ):
         raise ValueError("animate needs a KMeans that was fitted with keep_history=True.")
     scene = _Scene(model, X, most_rows, ax)
     steps = np.arange(len(scene.history))
@@ -71,16 +76,23 @@ def animate(
 
 class _Scene:
     def __init__(self, model: Any, X: Any, most_rows: int, ax: Axes | None) -> None:
-        if not isinstance(model, BaseKMeans):
+        *steps, model = steps_of(model) or [model]
+        if not isinstance(model, BaseKMeans | MixedKMeans):
             raise TypeError(
-                f"Expected a K-means model of tallymeans, not {type(model).__name__}. For a "
-                "pipeline, pass pipeline[-1] and pipeline[:-1].transform(X)."
+                "Expected a K-means model of tallymeans, or a pipeline that ends in one, but found "
+                f"{type(model).__name__}."
             )
         check_whole("most_rows", most_rows, 1)
-        rows, self._model = model._read(X), copy.copy(model)
+        X, known = through(steps, X), None
+        if isinstance(model, MixedKMeans):
+            encoded = model._encoded(X)
+            rows, known, model = encoded.rows, model._nearest(encoded)[0], _in_features(model)
+        else:
+            rows = model._read(X)
+        self._model = copy.copy(model)
         self._model.__dict__.pop("feature_names_in_", None)
         drawn = np.random.default_rng(0).choice(rows.n_rows, min(rows.n_rows, most_rows), False)
-        self._rows = rows.take(drawn)
+        self._rows, self._known = rows.take(drawn), None if known is None else known[drawn]
         self.history = getattr(model, "history_", model.cluster_centers_[None])
         labels = self._labels(-1)
         plane, names = _plane(model, labels)
@@ -116,6 +128,8 @@ class _Scene:
             ax.set_yticks([])
 
     def _labels(self, step: int) -> Array:
+        if self._known is not None:
+            return self._known
         self._model.cluster_centers_ = self.history[step]
         return self._model.predict(self._rows)
 
@@ -125,6 +139,16 @@ class _Scene:
         self._centres.set_offsets(self._paths[:, step])
         for number, place in zip(self._numbers, self._paths[:, step], strict=False):
             number.set_position(place)
+
+
+def _in_features(model: MixedKMeans) -> KMeans:
+    """Its centres among the standardised features, in which a missing number is at the mean."""
+    features, plain = model._features, KMeans(len(model._centres))
+    name_of = {name: str(name) for name in model.columns_}
+    names = [*features.numbers.slot_names(name_of), *features.levels.slot_names(name_of)]
+    plain.cluster_centers_, plain.n_features_in_ = model._centres, len(names)
+    plain.feature_names_in_ = np.array([f"{name}, standardised" for name in names], object)
+    return plain
 
 
 def _plane(model: BaseKMeans, labels: Array) -> tuple[Floats, list[str]]:

@@ -20,12 +20,13 @@ from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
+from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.storage.transformers import check_scaler, check_tfidf
 from tallymeans.text.counter import WordCounter
 
 _ESTIMATORS = (
     *(BernoulliNB, CategoricalNB, ClusteredNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB),
-    *(KMeans, MiniBatchKMeans, WordCounter),
+    *(KMeans, MiniBatchKMeans, MixedKMeans, WordCounter),
 )
 #: scikit-learn's steps, each with what checks its state.
 _STEPS = {StandardScaler: check_scaler, TfidfTransformer: check_tfidf}

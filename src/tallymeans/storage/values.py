@@ -165,7 +165,9 @@ def _stand_side_by_side(arrays: list[Array]) -> bool:
 
 def _column(plain: dict[str, Any]) -> ColumnKind:
     column = ColumnKind.from_plain(plain)
-    if column.kind not in (*KINDS, "drop") or (column.kind == "binned") != bool(column.bins):
+    if column.kind not in (*KINDS, "numeric", "drop") or (column.kind == "binned") != bool(
+        column.bins
+    ):
         raise ValueError(
             f"it has a column of the kind {column.kind!r} with {len(column.bins)} bins."
         )

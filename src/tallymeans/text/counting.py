@@ -92,6 +92,9 @@ def _iterate(texts: Any) -> Iterator[Any]:
         raise ValueError(f"Expected an iterable of texts, not one {kind}: pass a list of strings.")
     if nw.dependencies.is_into_dataframe(texts) or getattr(texts, "ndim", 1) != 1:
         raise ValueError("Expected one column of texts, not a table: select the column.")
+    if hasattr(texts, "to_pylist"):
+        # Its own iterator gives scalars that wrap the strings.
+        return (text.as_py() for text in texts)
     try:
         return iter(texts)
     except TypeError:

@@ -1,6 +1,8 @@
 """A table as it was loaded, on its way to rows of numbers.
 
-    reading -> Table of Column -> schema: each column's kind -> encoders -> Rows
+    reading -> Table of Column -> survey: what each holds -> parsing: text to numbers -> encoders
 
-`cells` reads one value, and `bins` one interval. Nothing here knows of any model.
+`schema` has the record of a column's kind, and the user's choices. `cells` reads one value as a
+category, `spelling` one text as a number or a date, and `bins` one interval. Nothing here knows of
+any model.
 """

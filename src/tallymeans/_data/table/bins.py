@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._data.table.columns import Column, date_text, seconds_of
+from tallymeans._data.table.cells import date_text
+from tallymeans._data.table.columns import Column
+from tallymeans._data.table.spelling import seconds_of
 from tallymeans._kernels.arrays import Array
 
 _YEARS = -62_135_596_800, 253_402_300_800  # 1 to 9999, in seconds: what a date can be written as

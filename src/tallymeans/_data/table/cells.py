@@ -4,23 +4,31 @@ import contextlib
 import datetime
 import heapq
 import math
-import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from tallymeans._data.table.spelling import (
+    ISO_DATE,
+    PLAIN_NUMERAL,
+    date_readings,
+    number_readings,
+    tidied,
+)
 from tallymeans._engine.steps import cut
 
 Category: TypeAlias = str | int | float
 
-_NUMERAL = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})(e[+-]?\d{1,2})?", re.A | re.I)
-DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)", re.A)
+EPOCH = datetime.datetime(1970, 1, 1)
+
 _SORTED_AT_A_TIME = 2**16
 _TRUTHS = {"true": True, "false": False}
+_ANSWERS = _TRUTHS | {"yes": True, "no": False}
+_MOST_DIGITS = 80
 
 
 def is_missing(value: Any) -> bool:
@@ -71,13 +79,39 @@ def sorted_in_steps(items: list[Any], key: Callable[[Any], Any] | None = None) -
     return list(heapq.merge(*runs, key=key))
 
 
+def folded(category: Hashable) -> Hashable:
+    """What is left when case, width, spaces and the spelling of a number or a truth are ignored."""
+    if not isinstance(category, str):
+        return category
+    text = tidied(category)
+    if any(map(str.isdigit, text[:6])):
+        if len(values := number_readings(text)) == 1 or PLAIN_NUMERAL.fullmatch(text):
+            is_whole = len(text) < _MOST_DIGITS and text.lstrip("+-").isdecimal()
+            return int(text) if is_whole else next(iter(values.values()), text)
+        if len(values := date_readings(text)) == 1:
+            return date_text(*values.values())
+    return _ANSWERS.get(text := bare(text), text)
+
+
+def bare(text: str) -> str:
+    """Whatever its case, width and spaces, and with no full stop after a last letter."""
+    text = tidied(text).casefold()
+    return text[:-1] if text[-1:] == "." and text[-2:-1].isalpha() else text
+
+
 def _read_text(text: str) -> Category | None:
-    if DATE.match(text):
+    """A numeral is a number only if that prints as it does: "0420" and "3.10" are codes."""
+    if ISO_DATE.match(text):
         with contextlib.suppress(OverflowError, ValueError):
             return _date_text(datetime.datetime.fromisoformat(text))
-    if not _NUMERAL.fullmatch(text):
-        return _TRUTHS.get(text.lower(), text) if text else None
-    return int(text) if text.lstrip("+-").isdigit() else _plain(float(text))
+    if len(text) < _MOST_DIGITS and PLAIN_NUMERAL.fullmatch(text):
+        number = int(text) if text.lstrip("+-").isdigit() else _plain(float(text))
+        return number if str(number) == text else text
+    return _TRUTHS.get(text.lower(), text) if text else None
+
+
+def date_text(seconds: float) -> str:
+    return _date_text(EPOCH + datetime.timedelta(seconds=seconds))
 
 
 def _plain(number: float) -> int | float:

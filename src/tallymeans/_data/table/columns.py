@@ -12,9 +12,10 @@ import numpy as np
 
 from tallymeans._data.frames import floats_of
 from tallymeans._data.numbering import number_values
-from tallymeans._data.table.cells import DATE, Category, category_of
+from tallymeans._data.table.cells import EPOCH, Category, category_of
+from tallymeans._data.table.spelling import seconds_of
 from tallymeans._engine.config import kernels
-from tallymeans._kernels.arrays import Array
+from tallymeans._kernels.arrays import Array, Floats
 
 Content: TypeAlias = Literal["numbers", "dates", "booleans", "categories", "text", "nothing"]
 
@@ -26,7 +27,6 @@ _LETTERS: dict[Any, str] = {
     nw.Categorical: "C",
     nw.Enum: "C",
 }
-_EPOCH = datetime.datetime(1970, 1, 1)
 _SECOND = np.timedelta64(1, "s")
 
 
@@ -62,10 +62,12 @@ class Column:
         cell = self._cells[row]
         return cell.item() if isinstance(cell, np.number | np.str_) else cell
 
+    def first_of(self, is_chosen: Array) -> str:
+        row = int(is_chosen.argmax())
+        return f"row {self._rows[row]} is {self.cell(row)!r:.80}"
+
     def refuse(self, is_bad: Array, complaint: str) -> NoReturn:
-        row = int(is_bad.argmax())
-        found = f"row {self._rows[row]} is {self.cell(row)!r:.80}"
-        raise ValueError(f"Column {self.name!r} {complaint}, but {found}.")
+        raise ValueError(f"Column {self.name!r} {complaint}, but {self.first_of(is_bad)}.")
 
     def _kind(self) -> str:
         """NumPy's letter for the dtype, with "C" for categories."""
@@ -85,41 +87,42 @@ class Column:
         cells = self._cells
         return isinstance(cells, nw.Series) and cells.dtype == nw.String and not cells.null_count()
 
+    def is_typed(self) -> bool:
+        """Whether its dtype is one of numbers or times, so that it holds no text."""
+        return self._kind() in "biufmM"
+
     def content(self) -> Content:
+        """By the cells' types alone. Any mix, and whatever text may stand for, is "text"."""
         kind = self._kind()
         if kind in "iufmM":
             if np.isnan(self.numbers(kind == "M")).all():
                 return "nothing"
             return "dates" if kind == "M" else "numbers"
-        cells = [cell for cell in self.distinct()[0] if self._category_of(cell) is not None]
-        if not cells:
+        cells = self.distinct()[0]
+
+        def are_all(types: Any) -> bool:
+            return all(isinstance(cell, types) or self._category_of(cell) is None for cell in cells)
+
+        if are_all(()):
             return "nothing"
         if kind == "C":
             return "categories"
-        if all(isinstance(cell, bool | np.bool_) for cell in cells):
+        if are_all(bool | np.bool_):
             return "booleans"
-        if all(isinstance(cell, Real | Decimal | datetime.timedelta) for cell in cells):
-            return "numbers"
-        # Readers of files leave dates as text, and measurements too if one cell is odd.
-        read = list(map(self._category_of, cells))
-        if all(isinstance(v, str) and DATE.match(v) and seconds_of(v) is not None for v in read):
-            return "dates"
-        is_numerals = not any(isinstance(value, str) for value in read)
-        return "numbers" if is_numerals and any(isinstance(v, float) for v in read) else "text"
+        return "numbers" if are_all(Real | Decimal | datetime.timedelta) else "text"
 
     def numbers(self, dates: bool) -> Array:
-        """float32 or float64, with NaN for a missing cell. Times are seconds, from 1970 in UTC."""
+        """float32 or float64, with NaN for a missing cell. Times are seconds, from 1970 in UTC.
+
+        A column that is not typed must be parsed first.
+        """
         kind = self._kind()
-        if kind in "biufmM":
-            values = self._seconds() if kind in "mM" else self._floats()
-            is_wrong = ~np.isnan(values) if dates != (kind == "M") else np.zeros(1, bool)
-        else:
-            cells, codes = self.distinct()
-            read = [self._number_of(cell, dates) for cell in cells]
-            values = np.array([*read, None], np.float64)[codes]
-            is_wrong = np.array([*(number is None for number in read), False])[codes]
-        if is_wrong.any():
-            self.refuse(is_wrong, f"must hold {'dates' if dates else 'numbers'}")
+        values = self._seconds() if kind in "mM" else self._floats()
+        if dates != (kind == "M") and not np.isnan(values).all():
+            self.refuse(~np.isnan(values), f"must hold {'dates' if dates else 'numbers'}")
+        return self._finite(values)
+
+    def _finite(self, values: Array) -> Array:
         if (is_infinite := np.isinf(values)).any():
             self.refuse(is_infinite, "must not contain infinity")
         return values
@@ -148,10 +151,10 @@ class Column:
         if isinstance(cells, nw.Series) and (cells := cells.to_numpy()).dtype.kind == "O":
             # Some libraries give dates that have gaps as Python objects.
             distinct, codes = self.distinct()
-            seconds = [self._number_of(cell, self._kind() == "M") for cell in distinct]
+            seconds = [self.number_of(cell, self._kind() == "M") for cell in distinct]
             return np.array([*seconds, None], np.float64)[codes]
         if cells.dtype.kind == "M":
-            cells = cells.astype("M8[us]") - np.datetime64(_EPOCH)
+            cells = cells.astype("M8[us]") - np.datetime64(EPOCH)
         return cells / _SECOND
 
     def distinct(self) -> tuple[list[Any], Array]:
@@ -196,8 +199,8 @@ class Column:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"Cannot read column {self.name!r}: {error}.") from None
 
-    def _number_of(self, cell: Any, dates: bool) -> float | None:
-        """NaN if it is missing, and None if it is something else."""
+    def number_of(self, cell: Any, dates: bool) -> float | None:
+        """For a cell that is not text: NaN if it is missing, and None if it is something else."""
         if (category := self._category_of(cell)) is None:
             return np.nan
         if dates:
@@ -212,14 +215,15 @@ def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
     return list(distinct), codes
 
 
-def seconds_of(text: str) -> float | None:
-    """From an ISO 8601 date or time, in UTC unless it says otherwise."""
-    try:
-        moment = datetime.datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+class ParsedColumn(Column):
+    """Text that has been read as numbers or dates. It still shows its cells as they were."""
 
+    def __init__(self, column: Column, values: Floats) -> None:
+        super().__init__(column.name, column._cells, column._rows)
+        self._values = values
 
-def date_text(seconds: float) -> str:
-    return str(category_of(_EPOCH + datetime.timedelta(seconds=seconds)))
+    def take(self, rows: Any) -> "ParsedColumn":
+        return ParsedColumn(super().take(rows), self._values[rows])
+
+    def numbers(self, dates: bool) -> Floats:
+        return self._finite(self._values)

@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from tallymeans._data.errors import warn
 from tallymeans._data.fields import Fields
 from tallymeans._data.table.bins import Interval, find_bins
-from tallymeans._data.table.cells import Category, category_order, sorted_in_steps
+from tallymeans._data.table.cells import Category, bare, category_order, folded, sorted_in_steps
 from tallymeans._data.table.columns import Column
 from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
 from tallymeans._data.table.schema import ColumnKind, Schema
@@ -23,6 +24,7 @@ from tallymeans._kernels.arrays import Array, Floats, Positions
 
 #: Nanoseconds to encode a cell.
 _CELL_COST = 15
+_LEAST_NEW = 5  # cells; fewer are no sign that a column has changed
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Encoder(ABC):
     def union(self, others: Sequence[Self]) -> Self:
         """With what the others know too. Columns that are new follow its own."""
         return replace(self, kinds=_all_kinds([self, *others]))
+
+    def only(self, kinds: Schema) -> Self:
+        """For some of its columns, in this order."""
+        return replace(self, kinds=kinds)
 
     def slots_of(self, other: Self) -> Positions:
         """Where the other's slots are among its own, which must include them."""
@@ -116,37 +122,90 @@ class Levels(Encoder):
     def _n_slots(self) -> Positions:
         return np.array([max(1, len(levels)) for levels in self.levels])
 
-    def encode(self, table: Table) -> DenseRows:
-        return self._encoded(table, lambda j, name: self._read(table, name))
+    @functools.cached_property
+    def _folded_codes(self) -> dict[int, dict[Any, int | None]]:
+        """Filled by column, as they are needed. None where several categories fold alike."""
+        return {}
 
-    def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
+    def encode(self, table: Table) -> DenseRows:
+        """A category matches by its spelling, or else by its folded form if only one has that."""
+        rows, unknown = self._encoded(table, lambda j, name: self._read(table, name), self._like)
+        if unknown:
+            warn(
+                f"Most values are new to the model, and are skipped, in {', '.join(unknown[:10])}."
+            )
+        return rows
+
+    def _like(self, j: int, category: Category) -> int | None:
+        if j not in self._folded_codes:
+            codes: dict[Any, int | None] = {}
+            for code, key in enumerate(map(folded, self.levels[j])):
+                codes[key] = None if key in codes else code
+            self._folded_codes[j] = codes
+        return self._folded_codes[j].get(folded(category))
+
+    def learn(self, table: Table, weights: Floats | None) -> tuple[Self, DenseRows]:
         read = [self._read(table, name) for name in self.kinds]
         levels = [
             kind.bins or _sorted(_counted(cells, weights))
             for kind, cells in zip(self.kinds.values(), read, strict=True)
         ]
         learned = replace(self, levels=levels)
-        return learned, learned._encoded(table, lambda j, name: read[j])
+        return learned, learned._encoded(table, lambda j, name: read[j], lambda *_: None)[0]
 
     def _read(self, table: Table, name: Hashable) -> Any:
         column, kind = table.columns[name], self.kinds[name]
         return column.numbers(kind.is_dates) if kind.bins else column.categories()
 
-    def _encoded(self, table: Table, cells_of: Callable[[int, Hashable], Any]) -> DenseRows:
+    def _encoded(
+        self,
+        table: Table,
+        cells_of: Callable[[int, Hashable], Any],
+        like: Callable[[int, Category], int | None],
+    ) -> tuple[DenseRows, list[str]]:
+        """The codes, and a note on each column in which most values are unknown."""
         codes, columns = np.empty((len(self.kinds), table.n_rows), "f4"), list(self.kinds.items())
 
-        def fill(span: slice) -> None:
-            for j, (name, kind) in enumerate(columns[span], span.start):
-                cells = cells_of(j, name)
-                if kind.bins:
-                    codes[j] = find_bins(kind.bins, cells, table.columns[name])
-                else:
-                    known = [self._codes[j].get(category, np.nan) for category in cells[0]]
-                    np.array(known, np.float32).take(cells[1], out=codes[j], mode="wrap")
+        def fill(j: int) -> str:
+            (name, kind), exact = columns[j], self._codes[j]
+            if kind.bins:
+                codes[j] = find_bins(kind.bins, cells_of(j, name), table.columns[name])
+                return ""
+            categories, positions = cells_of(j, name)
+            found = [exact[c] if c in exact else c if c is None else like(j, c) for c in categories]
+            np.array(found, np.float32).take(positions, out=codes[j], mode="wrap")
+            is_new = [f is None and c is not None for f, c in zip(found, categories, strict=True)]
+            if not any(is_new):
+                return ""
+            is_new, n_known = np.array(is_new)[positions], np.count_nonzero(codes[j] >= 0)
+            is_most = is_new.sum() >= max(_LEAST_NEW, int(n_known) + 1)
+            return f"column {name!r} ({table.columns[name].first_of(is_new)})" if is_most else ""
 
         cost = _CELL_COST * table.n_rows if table.n_rows >= LEAST_ROWS_FOR_THREADS else 0
-        run_all(fill, even_spans(len(columns), cost))
-        return DenseRows(codes.T)
+        spans = even_spans(len(columns), cost)
+        notes = run_all(lambda span: [fill(j) for j in range(span.start, span.stop)], spans)
+        return DenseRows(codes.T), list(filter(None, itertools.chain(*notes)))
+
+    def respellings(self, earlier: "Levels | None" = None) -> list[str]:
+        """Notes on new categories that differ from another only in case, width or spaces."""
+        before, notes = dict(zip(earlier.kinds, earlier._codes, strict=True)) if earlier else {}, []
+        for (name, kind), levels in zip(self.kinds.items(), self.levels, strict=True):
+            if kind.bins or len(levels) == len(known := before.get(name, {})):
+                continue
+            alike: dict[str, list[str]] = {}
+            for level in levels:
+                if isinstance(level, str):
+                    alike.setdefault(bare(level), []).append(level)
+            notes += [
+                f"{' and '.join(map(repr, group))} in column {name!r}"
+                for group in alike.values()
+                if len(group) > 1 and not all(level in known for level in group)
+            ]
+        return notes
+
+    def only(self, kinds: Schema) -> Self:
+        levels = dict(zip(self.kinds, self.levels, strict=True))
+        return replace(self, kinds=kinds, levels=[levels[name] for name in kinds])
 
     def union(self, others: Sequence[Self]) -> Self:
         known: dict[Hashable, list[Sequence[Any]]] = {}
@@ -190,6 +249,15 @@ class Levels(Encoder):
         columns = zip(self.kinds.values(), fields.raw("categories"), strict=True)
         levels = [kind.bins or checked_levels(fields, found) for kind, found in columns]
         return replace(self, levels=levels)
+
+
+def warn_of_respellings(notes: list[str]) -> None:
+    if notes:
+        more = f", and {len(notes) - 10:,} more" * (len(notes) > 10)
+        warn(
+            f"These are kept as different categories: {'; '.join(notes[:10])}{more}. "
+            "If they are one, spell them alike."
+        )
 
 
 def level_names(names: Array, levels: Iterable[Sequence[Any]]) -> Array:

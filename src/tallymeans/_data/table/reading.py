@@ -1,6 +1,7 @@
-"""A data frame or an array as columns of any type, found by name."""
+"""A data frame, records or an array as columns of any type, found by name."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._data.matrices import check_width, refuse_lazy
+from tallymeans._data.table.cells import folded
 from tallymeans._data.table.columns import Column
 from tallymeans._engine.rows import Shaped
 from tallymeans._engine.threads import run_all
@@ -37,39 +39,98 @@ def map_columns(task: Callable[[Any], Any], items: Sequence[Any], n_rows: int) -
     return run_all(task, items) if n_rows >= LEAST_ROWS_FOR_THREADS else list(map(task, items))
 
 
-def is_frame(X: Any) -> bool:
-    return nw.dependencies.is_into_dataframe(X)
+def has_names(X: Any) -> bool:
+    """Whether it is a frame, or records."""
+    return nw.dependencies.is_into_dataframe(X) or _records(X) is not None
 
 
 def as_table(X: Any, owner: str) -> Table:
     """An array's columns are named by their positions."""
     refuse_lazy(X, "X")
-    if not is_frame(X):
+    if not has_names(X):
         array = _as_matrix(X, owner)
         rows = range(len(array))
         return Table([Column(j, cells, rows) for j, cells in enumerate(array.T)], len(array))
-    frame = _open_frame(X)
-    if 0 in X.shape:
-        raise ValueError(f"{owner} needs at least one row and column, but X is {X.shape}.")
-    return _frame_table(frame, frame.columns)
+    names, table_of = _opened(X, owner)
+    if not names:
+        raise ValueError(f"{owner} needs at least one row and column, but X has no columns.")
+    return table_of(names)
 
 
 def matching_table(
     X: Any, owner: str, names: Sequence[Hashable], needed: Sequence[Hashable], by_name: bool
 ) -> Table:
     """The needed ones of a fitted model's columns: by name if X has names too, else by position."""
-    if not (by_name and is_frame(X)):
+    if by_name and has_names(X):
+        known, table_of = _opened(X, owner, needed)
+        table, names = table_of(_matched(known, names, needed)), needed
+    else:
         table = as_table(X, owner)
         check_width(table.n_columns, len(names), owner)
-        for name, column in zip(names, table.columns.values(), strict=True):
-            column.name = name
-        return Table(list(table.columns.values()), table.n_rows)
-    known = set((frame := _open_frame(X, needed)).columns)
-    if missing := [name for name in needed if name not in known]:
-        raise ValueError(f"X lacks the column(s) {missing[:10]}, which the model was fitted on.")
-    if len(X) == 0:
-        raise ValueError(f"{owner} needs at least one row, but X is {X.shape}.")
-    return _frame_table(frame, needed)
+    for name, column in zip(names, table.columns.values(), strict=True):
+        column.name = name
+    return Table(list(table.columns.values()), table.n_rows)
+
+
+def _matched(
+    known: Sequence[Hashable], names: Sequence[Hashable], needed: Sequence[Hashable]
+) -> Sequence[Hashable]:
+    """X's name for each needed column: the same, or else the only one that is spelt like it."""
+    exact = set(known)
+    if not (missing := [name for name in needed if name not in exact]):
+        return needed
+    alike: dict[Hashable, list[Hashable]] = {}
+    for name in exact.difference(names):
+        alike.setdefault(folded(name), []).append(name)
+    claims = Counter(map(folded, missing))
+    found = {name: alike.get(folded(name), []) for name in missing}
+    if lacking := [name for name in missing if len(found[name]) != 1 or claims[folded(name)] > 1]:
+        raise ValueError(f"X lacks the column(s) {lacking[:10]}, which the model was fitted on.")
+    return [found[name][0] if name in found else name for name in needed]
+
+
+def _opened(
+    X: Any, owner: str, needed: Sequence[Hashable] | None = None
+) -> tuple[Sequence[Hashable], Callable[[Sequence[Any]], Table]]:
+    """The names of a frame's or of records' columns, and what makes a table of some of them."""
+    column_of: Callable[[Any], Column]
+    names: Sequence[Hashable]
+    if (records := _records(X)) is None:
+        frame = _open_frame(X, needed)
+        names, n_rows = frame.columns, len(frame)
+        column_of = lambda name: Column.of_series(name, frame.get_column(name))  # noqa: E731
+    else:
+        names, n_rows = list(dict.fromkeys(key for row in records for key in row)), len(records)
+
+        def column_of(name: Hashable) -> Column:
+            cells = np.fromiter((row.get(name) for row in records), object, n_rows)
+            return Column(name, cells, range(n_rows))
+
+    if n_rows == 0:
+        raise ValueError(f"{owner} needs at least one row, but X has none.")
+    return names, lambda chosen: Table(list(map(column_of, chosen)), n_rows)
+
+
+def _records(X: Any) -> Sequence[Mapping[Hashable, Any]] | None:
+    """From one dict or labelled series, from a list of them, or from a dict of columns."""
+    if sparse.issparse(X):  # one format of which is a dict
+        return None
+    if isinstance(X, Mapping) and X and all(np.ndim(cells) == 1 for cells in X.values()):
+        if len(set(map(len, X.values()))) > 1:
+            raise ValueError("X is a dict of columns, but they differ in length.")
+        return [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
+    rows = X if isinstance(X, list | tuple) else [X] if isinstance(X, Mapping) else ()
+    if not (len(rows) and _is_record(rows[0])):
+        return None
+    if not all(map(_is_record, rows)):
+        raise ValueError("X mixes rows that have names for their cells with rows that have none.")
+    return [row if isinstance(row, Mapping) else row.to_dict() for row in rows]
+
+
+def _is_record(row: Any) -> bool:
+    if nw.dependencies.is_pandas_like_series(row):
+        return row.index.tolist() != list(range(len(row)))
+    return isinstance(row, Mapping)
 
 
 def _open_frame(X: Any, needed: Sequence[Hashable] | None = None) -> nw.DataFrame[Any]:
@@ -82,13 +143,9 @@ def _open_frame(X: Any, needed: Sequence[Hashable] | None = None) -> nw.DataFram
     return nw.from_native(X, eager_only=True)
 
 
-def _frame_table(frame: nw.DataFrame[Any], names: Sequence[Any]) -> Table:
-    return Table([Column.of_series(name, frame.get_column(name)) for name in names], len(frame))
-
-
 def _as_matrix(X: Any, owner: str) -> Array:
     if sparse.issparse(X):
-        raise TypeError(f"{owner} takes no sparse input. The other Naive Bayes models do.")
+        raise TypeError(f"{owner} takes no sparse input. The estimators for matrices do.")
     if np.ma.is_masked(X):
         X = np.where(X.mask, None, X.data)
     # Left to itself, NumPy would turn the numbers among strings into text.

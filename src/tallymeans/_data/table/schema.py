@@ -1,65 +1,119 @@
-"""What kind each column of a table is, and the signs that one only names its rows."""
+"""What kind each column of a table is, and what the user may say of that."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
+from tallymeans._data.errors import refuse, warn
 from tallymeans._data.table.bins import Interval, parse_bins
-from tallymeans._data.table.columns import Column
-from tallymeans._kernels.arrays import Array
+from tallymeans._data.table.spelling import DAY_FIRST, MONTH_FIRST, SPELLINGS
 
-_LEAST_ROWS = 20  # with fewer, distinct values are no sign of an id
-_NEAR_UNIQUE = 0.8  # the share of the rows whose value no other row has
-_COUNTER_GAPS = 20  # a row counter's range, over its rows: it may have been sampled
+CHOSEN = "chosen in `columns`"
 
 
 class ColumnKind(NamedTuple):
-    """How a column is modelled, and why. Dates are read as seconds from 1970."""
+    """How a column is read and modelled, and why. Dates are read as seconds from 1970.
+
+    `spelling` is how its text writes a number or a date, where that matters. `learns` is what more
+    rows may still change: its "bins", or its "kind" too.
+    """
 
     kind: str
     why: str
     bins: tuple[Interval, ...] = ()
     is_dates: bool = False
+    spelling: str = ""
+    is_percent: bool = False
+    learns: str = ""
 
     def __repr__(self) -> str:
-        return f"<{self.describe()}: {self.why}>"
+        spelt = [self.spelling] * bool(self.spelling) + ["percent"] * self.is_percent
+        return f"<{', '.join([self.describe(), *spelt])}: {self.why}>"
+
+    def __eq__(self, other: object) -> bool:
+        """An entry that is passed to another model is fixed there, yet is the same kind."""
+        return isinstance(other, ColumnKind) and self[:-1] == other[:-1]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:-1])
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind not in ("categorical", "text", "drop")
 
     def describe(self) -> str:
         return " ".join([self.kind + " dates" * self.is_dates, *map(str, self.bins)])
 
     def plain(self) -> dict[str, list[Any]]:
         """As it is stored."""
-        return {"column": [self.kind, self.why, list(map(str, self.bins)), self.is_dates]}
+        return {"column": [self.kind, self.why, list(map(str, self.bins)), *self[3:]]}
 
     @staticmethod
     def from_plain(plain: dict[str, list[Any]]) -> "ColumnKind":
-        kind, why, intervals, is_dates = plain["column"]
-        bins = parse_bins(intervals, kind) if intervals else ()
-        return ColumnKind(kind, str(why), bins, bool(is_dates))
+        kind, why, intervals, *rest = plain["column"]
+        read = ColumnKind(kind, str(why), parse_bins(intervals, kind) if intervals else (), *rest)
+        if read.spelling not in ("", *SPELLINGS) or read.learns not in ("", "bins", "kind"):
+            raise ValueError(f"a column is stored as {plain['column']!r:.200}.")
+        return read._replace(is_dates=bool(read.is_dates), is_percent=bool(read.is_percent))
 
 
 Schema: TypeAlias = dict[Hashable, ColumnKind]
 
 
-def is_near_unique(column: Column) -> bool:
-    categories, codes = column.categories()
-    is_present = np.array([category is not None for category in categories])
-    counts = np.bincount(codes[is_present[codes]])
-    return bool(counts.sum() >= _LEAST_ROWS and np.sum(counts == 1) > _NEAR_UNIQUE * counts.sum())
+class Choice(NamedTuple):
+    """What `columns` says of one: a kind by name or in full, and a spelling. Either may be open."""
+
+    kind: str | ColumnKind | None = None
+    spelling: str = ""
+
+    @property
+    def is_dates(self) -> bool:
+        return self.spelling in (DAY_FIRST, MONTH_FIRST)
 
 
-def is_row_counter(sampled: Column, whole: Callable[[], Column], n_rows: int) -> bool:
-    """Whole numbers, none repeated, too close together for that to be chance."""
-    values = sampled.numbers(False)
-    if not (_are_distinct_wholes(values) and len(values) >= _LEAST_ROWS):
-        return False
-    values = whole().numbers(False)
-    n, span = len(values), float(values.max()) - float(values.min()) + 1
-    # Among n draws from this span, about n * n / (2 * span) pairs would be equal.
-    is_telling = n * n / (2 * span) > 7 or (n < n_rows <= span)
-    return span <= _COUNTER_GAPS * n_rows and is_telling and _are_distinct_wholes(values)
+def read_choices(columns: Any, kinds: Sequence[str]) -> dict[Hashable, Choice]:
+    if columns is not None and not isinstance(columns, Mapping):
+        refuse("columns", columns, "a dict from column to kind, or None")
+    return {name: _choice(name, entry, (*kinds, "drop")) for name, entry in (columns or {}).items()}
 
 
-def _are_distinct_wholes(values: Array) -> bool:
-    return bool((values == np.trunc(values)).all() and np.diff(np.sort(values)).all())
+def _choice(name: Hashable, entry: Any, kinds: tuple[str, ...]) -> Choice:
+    if isinstance(entry, ColumnKind) and entry.kind in kinds:
+        return Choice(entry._replace(learns=""))
+    if isinstance(entry, str) and entry in (*kinds, *SPELLINGS):
+        return Choice(entry) if entry in kinds else Choice(None, entry)
+    if isinstance(entry, list | tuple) and len(entry) == 2 and str(entry[1]) in SPELLINGS:
+        return _choice(name, entry[0], kinds)._replace(spelling=entry[1])
+    if (
+        "binned" in kinds
+        and isinstance(entry, Iterable)
+        and not isinstance(entry, str | ColumnKind)
+    ):
+        bins = parse_bins(entry, name)
+        return Choice(ColumnKind("binned", CHOSEN, bins, bins[0].is_dates))
+    others = ", a list of intervals" * ("binned" in kinds)
+    expected = f"one of {kinds}{others}, one of {SPELLINGS}, or a kind and a spelling"
+    refuse(f"columns[{name!r}]", entry, expected)
+
+
+def check_names(parameter: str, choices: Iterable[Hashable], names: Sequence[Hashable]) -> None:
+    known = set(names)
+    if unknown := [name for name in choices if name not in known]:
+        raise ValueError(
+            f"`{parameter}` names {unknown}, which X lacks. It has {list(names)[:30]}."
+        )
+
+
+def warn_of_dropped(owner: str, kinds: Schema, columns: Any) -> None:
+    dropped = [
+        f"{name!r} ({kind.why})"
+        for name, kind in kinds.items()
+        if kind.kind == "drop" and name not in (columns or {})
+    ]
+    if dropped:
+        warn(
+            f"{owner} leaves out {', '.join(dropped)}. Give a kind in `columns` to use one, "
+            "or 'drop' to silence this."
+        )

@@ -48,6 +48,11 @@ class Tally:
                 tables[name][:, positions] = table[:, : len(positions)]
         return self._with(tables, self.class_weights, starts)
 
+    def taken(self, positions: Positions, starts: Positions) -> Self:
+        """Only these columns, in this order."""
+        tables = {name: table[:, positions].copy() for name, table in self.tables.items()}
+        return self._with(tables, self.class_weights, starts)
+
     def beside(self, others: Sequence[Self], starts: Positions) -> Self:
         """With the columns of other tallies of the same rows after its own."""
         tables = {

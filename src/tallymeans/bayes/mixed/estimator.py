@@ -1,6 +1,8 @@
 """The estimator for tables as they were loaded."""
 
-from collections.abc import Callable, Hashable, Mapping
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +10,19 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.parameters import check_number
+from tallymeans._base.tabular import TableEstimator, column_attributes
 from tallymeans._data.fields import Fields
 from tallymeans._data.labels import encode_labels
-from tallymeans._data.table.bins import Interval
-from tallymeans._data.table.reading import Table, as_table, is_frame, matching_table
-from tallymeans._data.table.schema import ColumnKind, Schema
+from tallymeans._data.table.encoders import Levels, warn_of_respellings
+from tallymeans._data.table.margins import warn_of_margins
+from tallymeans._data.table.parsing import parsed
+from tallymeans._data.table.reading import Table
+from tallymeans._data.table.schema import ColumnKind, read_choices, warn_of_dropped
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.discrete import DiscreteNB
 from tallymeans.bayes.explanation import Factor
-from tallymeans.bayes.mixed.kinds import decide_kinds, read_overrides, warn_of_dropped
+from tallymeans.bayes.mixed.kinds import decide_kinds
 from tallymeans.bayes.mixed.probabilities import (
     GivenLevels,
     Tables,
@@ -26,22 +31,27 @@ from tallymeans.bayes.mixed.probabilities import (
     tables_of,
 )
 from tallymeans.bayes.mixed.product import ProductFamily, ProductLikelihood
+from tallymeans.bayes.mixed.registry import KINDS
+from tallymeans.bayes.mixed.sketch import Sketch
 from tallymeans.bayes.mixed.tally import TableTally, blank_parts
 
 
-class MixedNB(DiscreteNB[TableTally]):
+class MixedNB(TableEstimator, DiscreteNB[TableTally]):
     """Naive Bayes on a data frame or an array as it was loaded, with a likelihood for each column.
 
     Text, category and boolean columns are categorical. A column of numbers or dates is Gaussian
-    or cut into bins, whichever predicts held-out labels better. Near-unique strings and row
-    counters are left out, with a warning. Missing cells and unseen values are skipped.
+    or cut into bins, whichever predicts held-out labels better. Sentences are counted by their
+    words. Near-unique strings and row counters are left out, with a warning.
+    Missing cells and unseen values are skipped.
 
     Parameters
     ----------
     columns : dict, optional
         Kinds for some columns, by name, or by position in an array: "gaussian", "binned",
         "categorical", "bernoulli", "multinomial", "poisson", "text", "drop", a list of intervals
-        such as ``["[0, 1)", "[1, inf)"]``, or an entry of another model's `columns_`.
+        such as ``["[0, 1)", "[1, inf)"]``, or an entry of another model's `columns_`. Or how
+        its text is spelt: "decimal point", "decimal comma", "day first" or "month first", alone
+        or after a kind, as a pair.
     alpha : "auto" or float, default=1.0
         Added to every count. "auto" picks it by leave-one-out.
     var_smoothing : "auto" or float, default="auto"
@@ -52,15 +62,14 @@ class MixedNB(DiscreteNB[TableTally]):
     Attributes
     ----------
     columns_ : dict
-        For each column, its `kind`, `why` it has that, and its `bins`. The first batch fixes them.
+        For each column, its `kind`, `why` it has that, its `bins` and its `spelling`. The first
+        batch fixes what each holds; bins that the model chose follow all the batches.
     classes_, class_count_, class_log_prior_, n_features_in_, feature_names_in_
         As for `MultinomialNB`.
     """
 
-    columns_: Schema
     force_alpha = True
     _private_attributes = ("_is_by_name", "_mixed", "_product")
-    _is_by_name: bool
     _mixed: TableTally | None
     _product: ProductLikelihood
 
@@ -103,7 +112,7 @@ class MixedNB(DiscreteNB[TableTally]):
             log_prior = np.log([priors[label] for label in classes.tolist()])
         public = {"classes_": classes, "class_log_prior_": log_prior, "columns_": levels.kinds}
         private = {"_product": levels.likelihood(), "_mixed": None}
-        model._publish(public | private | _describe_columns(list(tables), is_by_name=True))
+        model._publish(public | private | column_attributes(list(tables), is_by_name=True))
         return model
 
     def tables(self) -> Tables:
@@ -117,21 +126,11 @@ class MixedNB(DiscreteNB[TableTally]):
     def _check_parameters(self, n_classes: int, n_columns: int) -> None:
         check_number("alpha", self.alpha, also=("auto",))
         check_number("var_smoothing", self.var_smoothing, also=("auto",))
-        read_overrides(self.columns)
+        read_choices(self.columns, list(KINDS))
         super()._check_parameters(n_classes, n_columns)
 
-    def _read_first(self, X: Any) -> tuple[Any, dict[str, Any]]:
-        table = as_table(X, type(self).__name__)
-        return table, _describe_columns(list(table.columns), is_frame(X))
-
-    def _read(self, X: Any) -> Any:
-        check_is_fitted(self, "classes_")
-        needed = [name for name, kind in self.columns_.items() if kind.kind != "drop"]
-        return matching_table(X, type(self).__name__, [*self.columns_], needed, self._is_by_name)
-
-    def _kept_attributes(self) -> dict[str, Any]:
-        own = {"columns_": self.columns_, "_is_by_name": self._is_by_name}
-        return super()._kept_attributes() | own
+    def _read_more(self, X: Any) -> Table:
+        return self._matching(X)
 
     def _learn(
         self,
@@ -142,10 +141,48 @@ class MixedNB(DiscreteNB[TableTally]):
     ) -> None:
         if earlier is None:
             self._check_model(len(classes), labelled.rows.n_columns)
-            kinds = decide_kinds(labelled, self.columns)
-            warn_of_dropped(kinds, self.columns)
-            columns = columns | {"columns_": kinds}
-        super()._learn(labelled, classes, columns, earlier)
+            columns = columns | {"columns_": decide_kinds(labelled, self.columns)}
+            warn_of_dropped(type(self).__name__, columns["columns_"], self.columns)
+        table, kinds = parsed(labelled.rows, columns["columns_"], may_settle=True)
+        if earlier is None:
+            warn_of_margins(table, kinds)
+        super()._learn(labelled.with_rows(table), classes, columns | {"columns_": kinds}, earlier)
+        self._warn_of_respellings(earlier)
+
+    def _warn_of_respellings(self, earlier: TableTally | None = None) -> None:
+        for key, part in self._tally_so_far().parts.items():
+            if isinstance(part.encoder, Levels):
+                known: Any = (
+                    earlier.parts[key].encoder if earlier and key in earlier.parts else None
+                )
+                warn_of_respellings(part.encoder.respellings(known))
+
+    def _settled(
+        self, tally: TableTally, columns: dict[str, Any]
+    ) -> tuple[TableTally, dict[str, Any]]:
+        tally, kinds = tally.settled(columns["columns_"])
+        return tally, columns | {"columns_": kinds}
+
+    def _aligned(self, others: Sequence[Self]) -> list[Self]:
+        """A column goes on learning only if it does in all, and takes a spelling that any knows."""
+        parts = [copy.copy(part) for part in (self, *others)]
+        for part in parts:
+            part.columns_ = dict(part.columns_)
+        for name in self.columns_:
+            kinds = [part.columns_[name] for part in parts if name in part.columns_]
+            spelling = max(kind.spelling for kind in kinds)
+            shared: dict[str, Any] = {"is_percent": any(kind.is_percent for kind in kinds)}
+            shared["learns"] = min(kind.learns for kind in kinds)
+            for part in parts:
+                if (kind := part.columns_.get(name)) is not None:
+                    part.columns_[name] = kind._replace(
+                        spelling=kind.spelling or spelling, **shared
+                    )
+        for part in parts:
+            tally = part._tally_so_far()
+            kept = {n: each for n, each in tally.sketches.items() if part.columns_[n].learns}
+            part._mixed = replace(tally, sketches=kept)
+        return parts
 
     def _family(self, fitted: Mapping[str, Any]) -> ProductFamily:
         parameters = {"alpha": self._alpha(fitted), "var_smoothing": self.var_smoothing}
@@ -189,7 +226,7 @@ class MixedNB(DiscreteNB[TableTally]):
     def _traits(self) -> dict[str, Any]:
         used = {name: kind for name, kind in self.columns_.items() if kind.kind != "drop"}
         parameters = {name: value for name, value in self.get_params().items() if name != "columns"}
-        kinds = {f"column {name!r}": kind.describe() for name, kind in used.items()}
+        kinds = {f"column {name!r}": _fixed_part_of(kind) for name, kind in used.items()}
         return parameters | kinds | self._tuned_traits()
 
     def _has_counts(self, fields: Fields) -> bool:
@@ -197,11 +234,9 @@ class MixedNB(DiscreteNB[TableTally]):
 
     def _check_tables(self, fields: Fields, k: int, d: int) -> None:
         fields.table("class_log_prior_", (k,), "logarithms")
-        kinds = fields.value(
-            "columns_",
-            f"the kinds of {d} columns",
-            lambda kinds: len(kinds) == d and all(type(v) is ColumnKind for v in kinds.values()),
-        )
+        kinds = self._check_kinds(fields, d)
+        if any(kind.kind == "numeric" for kind in kinds.values()):
+            fields.refuse("columns_", "of MixedNB's kinds")
         called_for = [list(part.encoder.kinds) for part in blank_parts(kinds).values()]
         if [part["columns"] for part in fields.raw("parts")] != called_for:
             fields.refuse("parts", "those that the columns' kinds call for")
@@ -211,54 +246,30 @@ class MixedNB(DiscreteNB[TableTally]):
             parts = [encoder.stored() for encoder, _ in self._product.factors]
         else:
             parts = self._family(vars(self)).store(self._mixed, self._product)
-        return {"by_name": self._is_by_name, "parts": parts}
+        sketches = self._mixed.sketches if self._mixed else {}
+        learning = [sketches[name].stored() for name in self.columns_ if name in sketches]
+        return {"by_name": self._is_by_name, "parts": parts, "sketches": learning}
 
     def _restore_private(self, fields: Fields) -> dict[str, Any]:
         parts = [fields.within(part, "A part of MixedNB") for part in fields.raw("parts")]
         if hasattr(self, "class_count_") and not any("probabilities" in part for part in parts):
             tally, product = self._family(vars(self)).restore(parts, self.class_count_)
+            names = [name for name, kind in self.columns_.items() if kind.learns]
+            for name, stored in zip(names, fields.raw("sketches") if names else (), strict=True):
+                sketch = fields.within(stored, f"The sketch of {name!r}")
+                tally.sketches[name] = Sketch.restored(sketch, self.class_count_)
         else:
             (part,), tally = parts, None
             product = GivenLevels(self.columns_, classes=self.classes_).restored(part).likelihood()
         return {"_is_by_name": bool(fields.raw("by_name")), "_mixed": tally, "_product": product}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return _with_kinds(super().__getstate__(), _plain_kind)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_with_kinds(state, _kind_from_plain))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.string = False, True
         tags.classifier_tags.poor_score = False
         return tags
 
 
-def _describe_columns(names: list[Hashable], is_by_name: bool) -> dict[str, Any]:
-    attributes: dict[str, Any] = {"n_features_in_": len(names), "_is_by_name": is_by_name}
-    if all(isinstance(name, str) for name in names):
-        attributes["feature_names_in_"] = np.array(names, object)
-    return attributes
-
-
-def _with_kinds(state: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    """A pickle's attributes, with a change made to each column's entry."""
-    changed = {
-        name: {column: change(entry) for column, entry in state[name].items()}
-        for name in ("columns", "columns_")
-        if type(state.get(name)) is dict
-    }
-    return state | changed
-
-
-def _plain_kind(entry: Any) -> Any:
-    if isinstance(entry, ColumnKind):
-        return entry.plain()
-    is_bins = isinstance(entry, list | tuple) and any(isinstance(v, Interval) for v in entry)
-    return list(map(str, entry)) if is_bins else entry
-
-
-def _kind_from_plain(entry: Any) -> Any:
-    is_plain = isinstance(entry, dict) and list(entry) == ["column"]
-    return ColumnKind.from_plain(entry) if is_plain else entry
+def _fixed_part_of(kind: ColumnKind) -> str:
+    """What must be the same in parts that are merged."""
+    learning = "dates" if kind.is_dates else "numbers"
+    return f"{learning if kind.learns else kind.describe()} {kind.spelling}".strip()

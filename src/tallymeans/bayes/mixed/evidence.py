@@ -1,6 +1,7 @@
 """Supervised bins for a column of numbers, and whether they beat a Gaussian on held-out rows."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.special import log_softmax, xlogy
 from tallymeans._kernels.arrays import Array, Floats
 
 _FOLDS = 5
-_MOST_GROUPS = 4096
 _MOST_CELLS = 2**18
 #: One held-out row cannot count against a model by more than this log-likelihood.
 _WORST_ROW = math.log(1e-9)
@@ -31,7 +31,7 @@ class Histogram(NamedTuple):
         distinct, position = np.unique(values, return_inverse=True)
         labels = np.unique(labels, return_inverse=True)[1]
         k, heft = int(labels.max()) + 1, np.bincount(position, weights)
-        most_groups = max(2, min(_MOST_GROUPS, _MOST_CELLS // k))
+        most_groups = max(2, _MOST_CELLS // k)
         group = np.arange(len(distinct)) * min(most_groups, len(distinct)) // len(distinct)
         firsts = np.flatnonzero(np.diff(group, prepend=-1))
         lowest, highest = distinct[firsts], distinct[np.r_[firsts[1:], len(distinct)] - 1]
@@ -48,17 +48,23 @@ class Histogram(NamedTuple):
 
     def held_out_likelihoods(self) -> tuple[float, float]:
         """The mean log-likelihood of a held-out row's class: with a Gaussian, and with bins."""
-        totals = np.zeros(2)
+        gaussian, binned = self._held_out(self._gaussian, self._binned)
+        return gaussian, binned
+
+    def held_out_as_categories(self) -> float:
+        return self._held_out(self._categorical)[0]
+
+    def _held_out(self, *models: Callable[[Floats], Floats]) -> list[float]:
+        totals = np.zeros(len(models))
         for held_out in self._folds():
             kept = np.maximum(self.weights - held_out, 0)
             if not (held_out.any() and kept.any()):
                 continue
             log_prior = np.log(kept.sum(axis=0) + 1e-9 * kept.sum())
-            for model, scores in enumerate((self._gaussian(kept), self._binned(kept))):
-                posteriors = np.maximum(log_softmax(scores + log_prior, axis=1), _WORST_ROW)
-                totals[model] += (held_out * posteriors).sum()
-        gaussian, binned = totals / self.weights.sum()
-        return float(gaussian), float(binned)
+            for number, model in enumerate(models):
+                posteriors = np.maximum(log_softmax(model(kept) + log_prior, axis=1), _WORST_ROW)
+                totals[number] += (held_out * posteriors).sum()
+        return (totals / self.weights.sum()).tolist()
 
     def _folds(self) -> list[Floats]:
         """Deal out each cell's weight a unit at a time, starting from a fixed random fold."""
@@ -79,6 +85,10 @@ class Histogram(NamedTuple):
         stand_in = spread / np.where(is_seen.any(axis=0), weights.sum(axis=0), 1)
         variance = np.where(is_seen.sum(axis=0) > 1, variance, stand_in) + 1e-9 * spread
         return -0.5 * ((x - mean) ** 2 / variance + np.log(variance))
+
+    def _categorical(self, weights: Floats) -> Floats:
+        is_seen = weights.any(axis=1, keepdims=True)
+        return np.log((weights + 1) / (weights.sum(axis=0) + is_seen.sum())) * is_seen
 
     def _binned(self, weights: Floats) -> Floats:
         seen = np.flatnonzero(weights.any(axis=1))

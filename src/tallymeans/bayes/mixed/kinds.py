@@ -1,16 +1,14 @@
-"""Deciding each column's kind, from the user's overrides and the first batch."""
+"""Deciding each column's kind, from the user's choices and the first batch."""
 
-import functools
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, cast
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
-from tallymeans._data.errors import refuse, warn
-from tallymeans._data.table.bins import bins_between, parse_bins
 from tallymeans._data.table.columns import Column
 from tallymeans._data.table.reading import Table, map_columns
-from tallymeans._data.table.schema import ColumnKind, Schema, is_near_unique, is_row_counter
+from tallymeans._data.table.schema import Choice, ColumnKind, Schema, check_names, read_choices
+from tallymeans._data.table.survey import SAMPLE_ROWS, Sampled, survey
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
@@ -18,62 +16,51 @@ from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 from tallymeans.bayes.mixed.evidence import Histogram
 from tallymeans.bayes.mixed.registry import KINDS
 
-#: Kinds and bins are learned from about this many rows.
-SAMPLE_ROWS = 50_000
 _ROWS_AT_A_TIME = 2**16
-_CHOSEN = "chosen in `columns`"
-
-
-class Sample(NamedTuple):
-    rows: Array
-    labels: Labels
-    weights: Floats
-
-
-def read_overrides(columns: Any) -> dict[Hashable, str | ColumnKind]:
-    if columns is not None and not isinstance(columns, Mapping):
-        refuse("columns", columns, "a dict from column to kind, or None")
-    overrides: dict[Hashable, str | ColumnKind] = {}
-    names = (*KINDS, "drop")
-    for name, override in (columns or {}).items():
-        if isinstance(override, ColumnKind) or (isinstance(override, str) and override in names):
-            overrides[name] = override
-        elif isinstance(override, Iterable) and not isinstance(override, str):
-            bins = parse_bins(override, name)
-            overrides[name] = ColumnKind("binned", _CHOSEN, bins, bins[0].is_dates)
-        else:
-            refuse(f"columns[{name!r}]", override, f"one of {names} or a list of intervals")
-    return overrides
 
 
 def decide_kinds(labelled: LabelledRows[Table], columns: Any, n_rows: int = 0) -> Schema:
-    """If the table is itself a sample, `n_rows` is how many rows it was drawn from."""
+    """Bins, and whether to use them, are left to the columns' sketches.
+
+    If the table is itself a sample, `n_rows` is how many rows it was drawn from.
+    """
     table, labels, weights = labelled.rows, labelled.labels, labelled.weights
-    overrides = read_overrides(columns)
-    if unknown := [name for name in overrides if name not in table.columns]:
-        raise ValueError(
-            f"`columns` names {unknown}, which X lacks. It has {list(table.columns)[:30]}."
+    choices = read_choices(columns, list(KINDS))
+    check_names("columns", choices, names := list(table.columns))
+    counted: Array | slice = slice(None) if weights is None else np.flatnonzero(weights)
+    is_given = all(isinstance(choices.get(name, Choice()).kind, ColumnKind) for name in names)
+    if not (len(counted_labels := labels[counted]) or is_given):
+        raise ValueError("The first batch fixes the columns' kinds, so it needs some weight.")
+    rows = _draw(counted_labels, labelled.n_labels) if len(counted_labels) else np.zeros(0, int)
+    rows = rows if isinstance(counted, slice) else counted[rows]
+    sampled = Sampled(rows, counted, max(n_rows, len(counted_labels)))
+
+    def are_codes(texts: Column, numbers: Column) -> bool:
+        """Whether they predict held-out labels better as categories."""
+        values = numbers.numbers(False)
+        if not (is_present := ~np.isnan(values)).any():
+            return False
+        kept = rows[is_present]
+        known = labels[kept], np.ones(len(kept)) if weights is None else weights[kept]
+        categories, codes = texts.categories()
+        # In the order of their values, so that the folds are the same for both.
+        order = np.zeros(len(categories))
+        order[codes[is_present]] = values[is_present]
+        ranks = np.lexsort((np.array(list(map(str, categories))), order)).argsort().astype(float)
+        as_numbers = max(Histogram.of(values[is_present], *known).held_out_likelihoods())
+        return (
+            Histogram.of(ranks[codes[is_present]], *known).held_out_as_categories()
+            > as_numbers + 1e-9
         )
-    counted = None if weights is None else np.flatnonzero(weights)
-    counted_labels = labels if counted is None else labels[counted]
-    if len(counted_labels) == 0:
-        if not all(isinstance(overrides.get(name), ColumnKind) for name in table.columns):
-            raise ValueError("The first batch fixes the columns' kinds, so it needs some weight.")
-        return {name: cast(ColumnKind, overrides[name]) for name in table.columns}
-
-    def sample_of(positions: Array) -> Sample:
-        rows = positions if counted is None else counted[positions]
-        return Sample(rows, labels[rows], np.ones(len(rows)) if weights is None else weights[rows])
-
-    sample = sample_of(_draw(counted_labels, labelled.n_labels))
-    everything = functools.cache(lambda: sample_of(np.arange(len(counted_labels))))
-    n_rows = max(n_rows, len(counted_labels))
 
     def decide(name: Hashable) -> ColumnKind:
-        return _decide(table.columns[name], overrides.get(name), sample, everything, n_rows)
+        choice = choices.get(name, Choice())
+        kind = survey(table.columns[name], choice, sampled, are_codes)
+        if kind.kind == "numeric":
+            return kind._replace(kind="gaussian", learns="kind")
+        return kind._replace(learns="bins") if choice.kind == "binned" else kind
 
-    names = list(table.columns)
-    return dict(zip(names, map_columns(decide, names, len(sample.rows)), strict=True))
+    return dict(zip(names, map_columns(decide, names, len(rows)), strict=True))
 
 
 def _draw(labels: Labels, n_labels: int) -> Positions:
@@ -94,69 +81,3 @@ def sample_shares(class_sizes: Array) -> Floats:
     """The share of each class's rows to draw: the same for all, but larger for a rare class."""
     least = SAMPLE_ROWS / 4 / max(1, int(np.count_nonzero(class_sizes)))
     return np.maximum(SAMPLE_ROWS / max(1, class_sizes.sum()), least / np.maximum(class_sizes, 1))
-
-
-def warn_of_dropped(kinds: Schema, columns: Any) -> None:
-    dropped = [
-        f"{name!r} ({kind.why})"
-        for name, kind in kinds.items()
-        if kind.kind == "drop" and name not in (columns or {})
-    ]
-    if dropped:
-        warn(
-            f"MixedNB leaves out {', '.join(dropped)}. Give a kind in `columns` to use one, "
-            "or 'drop' to silence this."
-        )
-
-
-def _decide(
-    whole: Column,
-    override: str | ColumnKind | None,
-    sample: Sample,
-    everything: Callable[[], Sample],
-    n_rows: int,
-) -> ColumnKind:
-    if isinstance(override, ColumnKind):
-        return override
-    if override not in (None, "gaussian", "binned"):
-        return ColumnKind(override, _CHOSEN)
-    column = whole.take(sample.rows)
-    if (content := column.content()) == "nothing":
-        sample, column = everything(), whole.take(everything().rows)
-        content = column.content()
-    if override is not None:
-        is_dates = content == "dates"
-        if override == "gaussian":
-            return ColumnKind(override, _CHOSEN, (), is_dates)
-        cuts = [] if content == "nothing" else _cuts(_histogram(column, sample, is_dates), is_dates)
-        return ColumnKind(override, _CHOSEN, bins_between(cuts, is_dates), is_dates)
-    if content == "nothing":
-        return ColumnKind("drop", "no values")
-    if content in ("numbers", "dates"):
-        is_dates = content == "dates"
-        if not is_dates and is_row_counter(column, lambda: whole.take(everything().rows), n_rows):
-            return ColumnKind("drop", "a row counter")
-        return _weigh(_histogram(column, sample, is_dates), is_dates)
-    if is_near_unique(column) and is_near_unique(whole.take(everything().rows)):
-        return ColumnKind("drop", "nearly every value is different")
-    return ColumnKind("categorical", f"it holds {content}")
-
-
-def _weigh(histogram: Histogram, is_dates: bool) -> ColumnKind:
-    gaussian, binned = histogram.held_out_likelihoods()
-    why = f"held-out log-likelihood {gaussian:.4f} if Gaussian, {binned:.4f} if binned"
-    if binned > gaussian + 1e-9:
-        bins = bins_between(_cuts(histogram, is_dates), is_dates)
-        return ColumnKind("binned", why, bins, is_dates)
-    return ColumnKind("gaussian", why, (), is_dates)
-
-
-def _cuts(histogram: Histogram, is_dates: bool) -> list[float]:
-    # A date is written to the microsecond.
-    return histogram.cuts(6) if is_dates else histogram.cuts()
-
-
-def _histogram(column: Column, sample: Sample, is_dates: bool) -> Histogram:
-    values = column.numbers(is_dates).astype(np.float64)
-    present = ~np.isnan(values)
-    return Histogram.of(values[present], sample.labels[present], sample.weights[present])

@@ -3,21 +3,23 @@
 import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._data.table.encoders import Encoder
+from tallymeans._data.table.encoders import Encoder, Levels
 from tallymeans._data.table.reading import Table, map_columns
-from tallymeans._data.table.schema import Schema
+from tallymeans._data.table.schema import ColumnKind, Schema
 from tallymeans._data.tallies.base import Tally, add_up, place
+from tallymeans._data.tallies.categories import CategoryTally
 from tallymeans._engine.config import thread_count
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Labels
 from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.mixed.registry import KINDS
+from tallymeans.bayes.mixed.sketch import Sketch
 
 #: A tile is this many rows, by as many of a part's columns as make this many cells.
 _TILE_ROWS, _TILE_CELLS = 2**17, 2**19
@@ -49,6 +51,16 @@ class Part(NamedTuple):
         tallies = (p.tally.spread(encoder.slots_of(p.encoder), starts) for p in (self, *others))
         return Part(self.family_type, encoder, add_up(tallies))
 
+    def only(self, kinds: Schema) -> "Part":
+        """These of its columns, in this order."""
+        encoder = self.encoder.only(kinds)
+        if list(kinds) == list(self.encoder.kinds):
+            return self._replace(encoder=encoder)
+        starts = encoder.starts(len(self.tally.class_weights))
+        return Part(
+            self.family_type, encoder, self.tally.taken(self.encoder.slots_of(encoder), starts)
+        )
+
     def beside(self, others: Sequence["Part"]) -> "Part":
         """With other columns of the same rows."""
         if not others:
@@ -71,11 +83,15 @@ def blank_parts(kinds: Schema) -> dict[Hashable, Part]:
 
 @dataclass(frozen=True)
 class TableTally(Tally):
+    """A column that is still learning has a sketch. Only `settled` gives it a place in a part."""
+
     parts: dict[Hashable, Part]
+    sketches: dict[Hashable, Sketch] = field(default_factory=dict)
 
     @staticmethod
     def of(labelled: LabelledRows[Table], kinds: Schema) -> "TableTally":
-        n_rows, blanks = labelled.rows.n_rows, blank_parts(kinds)
+        n_rows = labelled.rows.n_rows
+        blanks = blank_parts({name: kind for name, kind in kinds.items() if not kind.learns})
         spans = cut(range(n_rows), math.ceil(n_rows / math.ceil(n_rows / _TILE_ROWS)))
         width = max(1, _TILE_CELLS // spans[0].stop)
         groups = [
@@ -89,25 +105,61 @@ class TableTally(Tally):
         for (key, _), part in zip(groups, totals, strict=True):
             by_key.setdefault(key, []).append(part)
         parts = {key: first.beside(rest) for key, (first, *rest) in by_key.items()}
-        if totals:
-            return TableTally(totals[0].tally.class_weights, parts)
+        sketches = _sketch_tiles(labelled, spans, kinds)
+        tallies = [*(part.tally for part in totals), *(each.moments for each in sketches.values())]
+        if tallies:
+            return TableTally(tallies[0].class_weights, parts, sketches)
         class_weights = np.bincount(labelled.labels, labelled.weights, labelled.n_labels)
         return TableTally(class_weights.astype(np.float64), parts)
+
+    def settled(self, kinds: Schema) -> tuple["TableTally", Schema]:
+        """Decide the sketched columns, and give every column its place."""
+        kinds = kinds | {name: each.decide(kinds[name]) for name, each in self.sketches.items()}
+        parts, unsketched = {}, self._unsketched()
+        for key, blank in blank_parts(kinds).items():
+            own = blank.encoder.kinds
+            found = [unsketched[key]] if key in unsketched else []
+            found += [self._part_of(name, own[name]) for name in own if name in self.sketches]
+            parts[key] = found[0].beside(found[1:]).only(own)
+        return replace(self, parts=parts), kinds
+
+    def _part_of(self, name: Hashable, kind: ColumnKind) -> Part:
+        (blank,), sketch = blank_parts({name: kind}).values(), self.sketches[name]
+        if not kind.bins:
+            return blank._replace(tally=replace(sketch.moments, class_weights=self.class_weights))
+        tally = CategoryTally(
+            self.class_weights, sketch.counts(kind.bins), np.array([0, len(kind.bins)])
+        )
+        return Part(blank.family_type, Levels({name: kind}, [kind.bins]), tally)
+
+    def _unsketched(self) -> dict[Hashable, Part]:
+        return {
+            key: part.only(kinds)
+            for key, part in self.parts.items()
+            if (
+                kinds := {
+                    n: kind for n, kind in part.encoder.kinds.items() if n not in self.sketches
+                }
+            )
+        }
 
     @property
     def nbytes(self) -> int:
         return sum(part.tally.nbytes for part in self.parts.values())
 
     def __add__(self, other: "TableTally") -> "TableTally":
-        parts = {key: part.plus([other.parts[key]]) for key, part in self.parts.items()}
-        return TableTally(self.class_weights + other.class_weights, parts)
+        theirs = other._unsketched()
+        parts = {key: part.plus([theirs[key]]) for key, part in self._unsketched().items()}
+        sketches = {name: each + other.sketches[name] for name, each in self.sketches.items()}
+        return TableTally(self.class_weights + other.class_weights, parts, sketches)
 
     def placed(self, positions: Labels, n_classes: int) -> "TableTally":
         parts = {
             key: part._replace(tally=part.tally.placed(positions, n_classes))
             for key, part in self.parts.items()
         }
-        return TableTally(place(self.class_weights, positions, n_classes), parts)
+        sketches = {name: each.placed(positions, n_classes) for name, each in self.sketches.items()}
+        return TableTally(place(self.class_weights, positions, n_classes), parts, sketches)
 
 
 def _tally_tiles(
@@ -126,3 +178,17 @@ def _tally_tiles(
         by_group = [found[number :: len(groups)] for number in range(len(groups))]
         totals = map_columns(lambda parts: parts[0].plus(parts[1:]), by_group, n_rows)
     return totals
+
+
+def _sketch_tiles(
+    labelled: LabelledRows[Table], spans: list[slice], kinds: Schema
+) -> dict[Hashable, Sketch]:
+    def sketch(tile: tuple[Hashable, slice]) -> Sketch:
+        name, span = tile
+        some = labelled.with_rows(labelled.rows.select([name])).take(span)
+        return Sketch.of(some.rows.columns[name].numbers(kinds[name].is_dates), some, kinds[name])
+
+    names = [name for name, kind in kinds.items() if kind.learns]
+    found = map_columns(sketch, list(itertools.product(names, spans)), spans[0].stop)
+    by_column = cut(range(len(found)), len(spans))
+    return {name: add_up(found[own]) for name, own in zip(names, by_column, strict=True)}

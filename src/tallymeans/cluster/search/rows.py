@@ -19,7 +19,7 @@ _ROW_UPKEEP = 40  # bytes: its size, and what a round of refinement needs
 
 
 class TooFineError(Exception):
-    """16 bits cannot describe these rows, or one of them is not finite."""
+    """16 bits cannot describe these rows with their weights, or one of them is not finite."""
 
 
 class ShuffledRows:
@@ -32,8 +32,8 @@ class ShuffledRows:
         self.weights: Floats | None = None
         self.mean_weight = 1.0
         if weights is not None:
-            self.mean_weight = float(weights[order].mean())
-            self.weights = weights[order] / self.mean_weight
+            self.mean_weight = float((weights := weights[order]).mean())
+            self.weights = weights / self.mean_weight if np.ptp(weights) else None
         self.origin, scale = frame_of(rows.take(np.sort(order[:FRAME_ROWS])).to_array())
         self.scale = 1.0 if metric.style.spherical else scale
         row_bytes = Quantized.blank(1, rows.n_columns).cells.nbytes + _ROW_UPKEEP

@@ -51,16 +51,16 @@ class Thoroughness(NamedTuple):
 @with_settings_fixed
 def search(
     points: Points,
-    sample: Positions | None,
     k: int,
     lloyd: Lloyd,
     thoroughness: Thoroughness,
     random: RandomState,
     task: Task,
 ) -> Found:
-    """Search among a sample of the rows, or all. Raises TooFineError if 16 bits will not do."""
-    order = shuffled(points, sample, random)
+    """Search among the rows that have weight. Raises TooFineError if 16 bits will not do."""
+    order = shuffled(points, random)
     rows = ShuffledRows(points, order, least_held=4 * k)
+    _check_weights(rows.weights, k, thoroughness.is_quick)
     partition, n = Partition(rows, k), len(order)
     descent = Descent(partition, random, thoroughness.batch_size)
     stage = _Stage(descent, lloyd, random, task)
@@ -87,6 +87,17 @@ def search(
     labels = partition.members.labels[:n]
     check_scale(points.rows, centres := stage.centres())
     return Found(centres, order[:n], labels, error, descent.n_batches, result)
+
+
+def _check_weights(weights: Floats | None, k: int, is_quick: bool) -> None:
+    """A row that outweighs a cluster drags it away from the other rows of its batch.
+
+    Further passes repair that, until Hartigan's rule also magnifies the row's rounding.
+    """
+    if weights is not None:
+        typical_cluster = np.median(weights) * len(weights) / k
+        if weights.max() > typical_cluster * (1 if is_quick else 4):
+            raise TooFineError
 
 
 def _tolerance(n_rows: int, k: int, n_columns: int) -> float:

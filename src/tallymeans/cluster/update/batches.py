@@ -15,7 +15,7 @@ from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.lloyd import LEAST_GAIN, Lloyd, Solution, column_variance
 from tallymeans.cluster.method import exact_means, label_all
 from tallymeans.cluster.metric import Points
-from tallymeans.cluster.samples import ample_size, draw_sample
+from tallymeans.cluster.samples import AMPLE_ROWS, draw_sample
 from tallymeans.cluster.search.schedule import Thoroughness, search
 from tallymeans.cluster.seeding.starts import start_from
 from tallymeans.cluster.trainer import train
@@ -53,13 +53,13 @@ class Learned(NamedTuple):
 
 
 def learn_by_search(
-    points: Points, n_rows: int, k: int, batches: Batches, random: RandomState, task: Task
+    points: Points, sample: Points, k: int, batches: Batches, random: RandomState, task: Task
 ) -> Learned:
     lloyd = Lloyd(batches.max_iter, verbose=batches.verbose)
-    sample = draw_sample(points, min(n_rows, ample_size(points, k)), random)
+    sample = draw_sample(sample, AMPLE_ROWS * k, random)
     quick = Thoroughness(is_quick=True, batch_size=batches.size)
-    found = search(points, sample, k, lloyd, quick, random, task)
-    weights = None if points.weights is None else points.weights[found.positions]
+    found = search(sample, k, lloyd, quick, random, task)
+    weights = None if sample.weights is None else sample.weights[found.positions]
     sizes = np.bincount(found.labels, weights, k).astype(np.float64)
     mean_error = found.error / sizes.sum()
     return Learned(
@@ -69,7 +69,7 @@ def learn_by_search(
         found.descent.n_iter,
         found.n_batches,
         len(found.positions) == points.rows.n_rows,
-        lambda _: label_all(points, exact_means(points, found), found.descent),
+        lambda _: label_all(points, exact_means(sample, found), found.descent),
     )
 
 

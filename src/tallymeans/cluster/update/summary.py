@@ -90,6 +90,11 @@ def recluster(
     """Learn a batch that the centres and their state have not seen."""
     k, metric = len(centres), type(batch.metric)(float32=False)
     sizes = np.maximum(state.weights, state.weights.max() * NO_WEIGHT)
+    if (_OLD_PIECES + 1) * centres.size > _MOST_CELLS:
+        arrived, error = _cut(batch._replace(metric=metric), math.ceil(k / 2), random)
+        (means, sizes), added = _merged(Pieces(centres, sizes), arrived, k, batch.rows)
+        errors = sizes * (state.errors.sum() + error + added) / sizes.sum()
+        return summary, metric.centres(means), OnlineState(sizes, errors, 0)
     old, young, scatter = _caught_up(summary, Pieces(centres, sizes), state.errors.sum(), metric)
     arrived, error = _cut(batch._replace(metric=metric), k, random)
     # Merging the centres with the new pieces places all the late clusters at once.
@@ -105,8 +110,6 @@ def recluster(
     owners, total = best.assignment.labels, float(weights.sum())
     sizes = np.bincount(owners, weights, k).astype(np.float64)
     summary = Summary(means, weights, owners, len(old.weights))
-    if means.size > _MOST_CELLS:
-        summary = Summary.blank(means.shape[1])
     return summary, best.centres, OnlineState(sizes, sizes * (scatter + best.error) / total, 0)
 
 
