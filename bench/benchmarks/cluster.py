@@ -1,7 +1,6 @@
 """K-means: quality is tracked beside time, since either can be bought with the other."""
 
-from tallymeans import KMeans, MiniBatchKMeans, kmeans_plusplus
-from tallymeans.cluster.mixed.estimator import MixedKMeans
+from tallymeans import KMeans, MiniBatchKMeans, MixedKMeans, kmeans_plusplus
 
 from . import embeddings, workloads
 

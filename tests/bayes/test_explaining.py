@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from support import BAYES, KINDS, TEXTS, TOPICS, counts, people
 
 import tallymeans
-from tallymeans import MixedNB, MultinomialNB, WordCounter
-from tallymeans.bayes.gaussian import GaussianNB
+from tallymeans import GaussianNB, MixedNB, MultinomialNB, WordCounter
 
 
 def assert_adds_up(model, X, explanation):

@@ -11,8 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import blobs
 
-from tallymeans import KMeans, MultinomialNB, choose_k, plot
-from tallymeans.cluster.mixed.estimator import MixedKMeans
+from tallymeans import KMeans, MixedKMeans, MultinomialNB, choose_k, plot
 
 AWKWARD = "$5_$"
 

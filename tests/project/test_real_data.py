@@ -21,12 +21,12 @@ from tallymeans import (
     ClusteredNB,
     GaussianNB,
     KMeans,
+    MixedKMeans,
     MixedNB,
     MultinomialNB,
     WordCounter,
     choose_k,
 )
-from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.datasets import read_idx
 
 

@@ -1,6 +1,7 @@
 """One column of a table as it was loaded, read as numbers, categories or texts."""
 
 import datetime
+import functools
 import sys
 from collections.abc import Hashable
 from decimal import Decimal
@@ -53,6 +54,8 @@ class Column:
         return len(self._rows)
 
     def take(self, rows: Any) -> "Column":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         cells = self._cells[rows]
         if isinstance(self._rows, range) and not isinstance(rows, slice):
             return Column(self.name, cells, self._rows.start + rows)
@@ -213,6 +216,14 @@ class Column:
 def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
     distinct, codes = number_values(cells)
     return list(distinct), codes
+
+
+class FactorizedColumn(Column):
+    """It keeps its distinct cells once it has found them, at the cost of a code for each row."""
+
+    def __init__(self, column: Column) -> None:
+        super().__init__(column.name, column._cells, column._rows)
+        self.distinct = functools.cache(column.distinct)  # type: ignore[method-assign]
 
 
 class ParsedColumn(Column):

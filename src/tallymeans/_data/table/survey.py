@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymeans._data.table.columns import Column, ParsedColumn
+from tallymeans._data.table.columns import Column, FactorizedColumn, ParsedColumn
 from tallymeans._data.table.parsing import TRUTHS, Cell, Cells
 from tallymeans._data.table.schema import CHOSEN, Choice, ColumnKind
 from tallymeans._kernels.arrays import Array
@@ -45,7 +45,8 @@ def survey(whole: Column, choice: Choice, sampled: Sampled, are_codes: CodesTest
     kind = ColumnKind(choice.kind or "numeric", CHOSEN, (), choice.is_dates, choice.spelling)
     if not kind.is_numeric:
         return ColumnKind(kind.kind, CHOSEN)
-    content: str = (column := whole.take(sampled.rows)).content()
+    column: Column
+    content: str = (column := FactorizedColumn(whole.take(sampled.rows))).content()
     if content == "nothing":
         content = (column := whole.take(sampled.counted)).content()
     if content == "text" or (content == "categories" and any(choice)):

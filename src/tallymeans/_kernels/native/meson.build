@@ -12,7 +12,7 @@ vector_kernels = [
   'read/csr',
 ]
 # These gain nothing from wider vectors, and are compiled once.
-scalar_kernels = ['read/gather', 'runtime/distinct', 'runtime/waiting', 'text/words']
+scalar_kernels = ['bayes/bins', 'read/gather', 'runtime/distinct', 'runtime/waiting', 'text/words']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -6,6 +6,7 @@ were all valid; the caller finds the bad cell, so that the loops need not.
 """
 
 from tallymeans._kernels.python.bayes import (
+    bins,
     count,
     count_codes,
     decide,

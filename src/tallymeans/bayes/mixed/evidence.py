@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, xlogy
 
+from tallymeans._engine.config import kernels
 from tallymeans._kernels.arrays import Array, Floats
 
 _FOLDS = 5
-_MOST_CELLS = 2**18
+_MOST_CELLS = 2**17
 #: One held-out row cannot count against a model by more than this log-likelihood.
 _WORST_ROW = math.log(1e-9)
 
@@ -24,7 +24,7 @@ class Histogram(NamedTuple):
     lowest: Floats
     middle: Floats
     highest: Floats
-    weights: Floats
+    weights: Floats  # (classes, groups)
 
     @staticmethod
     def of(values: Floats, labels: Array, weights: Floats) -> "Histogram":
@@ -36,8 +36,8 @@ class Histogram(NamedTuple):
         firsts = np.flatnonzero(np.diff(group, prepend=-1))
         lowest, highest = distinct[firsts], distinct[np.r_[firsts[1:], len(distinct)] - 1]
         offsets = np.bincount(group, heft * (distinct - lowest[group])) / np.bincount(group, heft)
-        table = np.bincount(group[position] * k + labels, weights, len(firsts) * k)
-        return Histogram(lowest, lowest + offsets, highest, table.reshape(-1, k).astype(np.float64))
+        table = np.bincount(labels * len(firsts) + group[position], weights, k * len(firsts))
+        return Histogram(lowest, lowest + offsets, highest, table.reshape(k, -1).astype(np.float64))
 
     def cuts(self, decimals: int = 400) -> list[float]:
         """The MDL cuts, each a short number near the middle of its gap."""
@@ -55,84 +55,70 @@ class Histogram(NamedTuple):
         return self._held_out(self._categorical)[0]
 
     def _held_out(self, *models: Callable[[Floats], Floats]) -> list[float]:
-        totals = np.zeros(len(models))
-        for held_out in self._folds():
-            kept = np.maximum(self.weights - held_out, 0)
-            if not (held_out.any() and kept.any()):
-                continue
-            log_prior = np.log(kept.sum(axis=0) + 1e-9 * kept.sum())
-            for number, model in enumerate(models):
-                posteriors = np.maximum(log_softmax(model(kept) + log_prior, axis=1), _WORST_ROW)
-                totals[number] += (held_out * posteriors).sum()
-        return (totals / self.weights.sum()).tolist()
+        """A model maps weights to log-likelihoods, each of shape (folds, classes, groups)."""
+        held_out = self._folds()
+        kept = np.maximum(self.weights - held_out, 0)
+        is_used = held_out.any(axis=(1, 2)) & kept.any(axis=(1, 2))
+        if not is_used.any():
+            return [0.0] * len(models)
+        held_out, kept, totals = held_out[is_used], kept[is_used], []
+        sizes = kept.sum(axis=2, keepdims=True)
+        log_prior = np.log(sizes + 1e-9 * sizes.sum(axis=1, keepdims=True))
+        for model in models:
+            scores = model(kept) + log_prior
+            scores -= scores.max(axis=1, keepdims=True)
+            scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
+            totals.append((held_out * np.maximum(scores, _WORST_ROW)).sum() / self.weights.sum())
+        return list(map(float, totals))
 
-    def _folds(self) -> list[Floats]:
+    def _folds(self) -> Floats:
         """Deal out each cell's weight a unit at a time, starting from a fixed random fold."""
-        starts = np.random.default_rng(0).integers(_FOLDS, size=self.weights.shape)
-        rounds, rests = np.divmod([starts, starts + self.weights], _FOLDS)
-        dealt = (rounds + np.clip(rests - fold, 0, 1) for fold in range(_FOLDS))
-        return [np.maximum(after - before, 0) for before, after in dealt]
+        starts = np.random.default_rng(0).integers(_FOLDS, size=self.weights.T.shape).T.copy()
+        rounds, folds = np.floor((ends := starts + self.weights) / _FOLDS), np.arange(_FOLDS)
+        dealt = np.clip(ends - _FOLDS * rounds - folds[:, None, None], 0, 1) + rounds
+        return np.maximum(dealt - (starts > folds[:, None, None]), 0)
 
     def _gaussian(self, weights: Floats) -> Floats:
         """Scores as `GaussianNB` gives them by default."""
-        x = (self.middle - self.middle[0])[:, None]
-        x = x / (x[-1] or 1)
-        is_seen, by_value = weights > 0, weights.sum(axis=1, keepdims=True)
+        x = self.middle - self.middle[0]
+        x, by_value = x / (x[-1] or 1), weights.sum(axis=1, keepdims=True)
         spread = _moments(x, by_value)[1]
-        if np.count_nonzero(by_value) < 2 or not spread > 0:
-            return np.zeros(weights.shape)
-        mean, variance = _moments(x, weights)
-        stand_in = spread / np.where(is_seen.any(axis=0), weights.sum(axis=0), 1)
-        variance = np.where(is_seen.sum(axis=0) > 1, variance, stand_in) + 1e-9 * spread
-        return -0.5 * ((x - mean) ** 2 / variance + np.log(variance))
+        is_flat = (np.count_nonzero(by_value, axis=2, keepdims=True) < 2) | ~(spread > 0)
+        (mean, variance), n_seen = _moments(x, weights), (weights > 0).sum(axis=2, keepdims=True)
+        stand_in = spread / np.where(n_seen, weights.sum(axis=2, keepdims=True), 1)
+        variance = np.where(n_seen > 1, variance, stand_in) + 1e-9 * spread
+        variance = np.where(is_flat, 1, variance)
+        return ((x - mean) ** 2 / variance + np.log(variance)) * np.where(is_flat, 0, -0.5)
 
     def _categorical(self, weights: Floats) -> Floats:
         is_seen = weights.any(axis=1, keepdims=True)
-        return np.log((weights + 1) / (weights.sum(axis=0) + is_seen.sum())) * is_seen
+        totals = weights.sum(axis=2, keepdims=True) + is_seen.sum(axis=2, keepdims=True)
+        return np.log((weights + 1) / totals) * is_seen
 
     def _binned(self, weights: Floats) -> Floats:
-        seen = np.flatnonzero(weights.any(axis=1))
-        starts = _mdl_starts(weights[seen])
-        counts = np.add.reduceat(weights[seen], starts) + 1
-        cuts = self.middle[seen[starts[1:] - 1]] / 2 + self.middle[seen[starts[1:]]] / 2
-        return np.log(counts / counts.sum(axis=0))[np.searchsorted(cuts, self.middle)]
+        scores = np.empty(weights.shape)
+        for fold, out in zip(weights, scores, strict=True):
+            seen = np.flatnonzero(fold.any(axis=0))
+            starts = seen[own := _mdl_starts(fold.take(seen, axis=1))]
+            counts = np.add.reduceat(fold, starts, axis=1) + 1
+            cuts = self.middle[seen[own[1:] - 1]] / 2 + self.middle[starts[1:]] / 2
+            np.log(counts / counts.sum(axis=1)[:, None]).take(
+                cuts.searchsorted(self.middle), 1, out
+            )
+        return scores
 
 
 def _moments(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    fractions = weights / np.maximum(weights.sum(axis=0), 1e-300)
-    mean = (fractions * x).sum(axis=0)
-    return mean, (fractions * (x - mean) ** 2).sum(axis=0)
-
-
-def _information(weights: Floats) -> Floats:
-    """The entropy of the classes along the last axis, times their weight."""
-    total = weights.sum(axis=-1)
-    return xlogy(total, total) - xlogy(weights, weights).sum(axis=-1)
+    fractions = weights / np.maximum(weights.sum(axis=2, keepdims=True), 1e-300)
+    mean = (fractions * x).sum(axis=2, keepdims=True)
+    return mean, (fractions * (x - mean) ** 2).sum(axis=2, keepdims=True)
 
 
 def _mdl_starts(weights: Floats) -> Array:
-    """Where each bin starts. A cut stays if it shortens the labels' description, itself included.
-
-    The rule is Fayyad and Irani's (1993).
-    """
-    starts, pending = [0], [(0, len(weights))]
-    while pending:
-        first, stop = pending.pop()
-        running = np.cumsum(weights[first:stop], axis=0)
-        whole, left, total = running[-1], running[:-1], running[-1].sum()
-        if stop - first < 2 or total <= 1 or np.count_nonzero(whole) < 2:
-            continue
-        right = np.cumsum(weights[stop - 1 : first : -1], axis=0)[::-1]
-        remaining = _information(left) + _information(right)
-        best = int(np.argmax(remaining <= remaining.min() * (1 + 1e-9)))
-        sides = np.array([whole, left[best], right[best]])
-        n_classes, information = np.count_nonzero(sides, axis=1), _information(sides)
-        tables = n_classes * information / sides.sum(axis=1)
-        price = math.log(total - 1) + math.log(3 ** int(n_classes[0]) - 2)
-        if information[0] - remaining[best] > price - (tables[0] - tables[1] - tables[2]):
-            starts.append(first + best + 1)
-            pending += [(first, starts[-1]), (starts[-1], stop)]
-    return np.sort(starts)
+    kernels.bins.mdl_cuts(
+        np.ascontiguousarray(weights), is_start := np.zeros(weights.shape[1], bool)
+    )
+    return np.flatnonzero(is_start)
 
 
 def _short_middle(low: float, high: float, most_decimals: int) -> float:

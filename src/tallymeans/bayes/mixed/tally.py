@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymeans._data.table.encoders import Encoder, Levels
+from tallymeans._data.table.encoders import Encoder, Levels, Numbers
 from tallymeans._data.table.reading import Table, map_columns
 from tallymeans._data.table.schema import ColumnKind, Schema
 from tallymeans._data.tallies.base import Tally, add_up, place
 from tallymeans._data.tallies.categories import CategoryTally
+from tallymeans._data.tallies.moments import MomentTally
 from tallymeans._engine.config import thread_count
 from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.rows import DenseRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Labels
 from tallymeans.bayes.families.family import Family
@@ -23,6 +25,7 @@ from tallymeans.bayes.mixed.sketch import Sketch
 
 #: A tile is this many rows, by as many of a part's columns as make this many cells.
 _TILE_ROWS, _TILE_CELLS = 2**17, 2**19
+_SKETCHED_TOGETHER = 8  # columns
 
 
 class Part(NamedTuple):
@@ -92,7 +95,7 @@ class TableTally(Tally):
     def of(labelled: LabelledRows[Table], kinds: Schema) -> "TableTally":
         n_rows = labelled.rows.n_rows
         blanks = blank_parts({name: kind for name, kind in kinds.items() if not kind.learns})
-        spans = cut(range(n_rows), math.ceil(n_rows / math.ceil(n_rows / _TILE_ROWS)))
+        spans = _even_spans(n_rows, _TILE_ROWS)
         width = max(1, _TILE_CELLS // spans[0].stop)
         groups = [
             (key, Part(blank.family_type, type(blank.encoder)(dict(columns[some]))))
@@ -105,7 +108,7 @@ class TableTally(Tally):
         for (key, _), part in zip(groups, totals, strict=True):
             by_key.setdefault(key, []).append(part)
         parts = {key: first.beside(rest) for key, (first, *rest) in by_key.items()}
-        sketches = _sketch_tiles(labelled, spans, kinds)
+        sketches = _sketch_tiles(labelled, kinds)
         tallies = [*(part.tally for part in totals), *(each.moments for each in sketches.values())]
         if tallies:
             return TableTally(tallies[0].class_weights, parts, sketches)
@@ -180,15 +183,29 @@ def _tally_tiles(
     return totals
 
 
-def _sketch_tiles(
-    labelled: LabelledRows[Table], spans: list[slice], kinds: Schema
-) -> dict[Hashable, Sketch]:
-    def sketch(tile: tuple[Hashable, slice]) -> Sketch:
-        name, span = tile
-        some = labelled.with_rows(labelled.rows.select([name])).take(span)
-        return Sketch.of(some.rows.columns[name].numbers(kinds[name].is_dates), some, kinds[name])
+def _sketch_tiles(labelled: LabelledRows[Table], kinds: Schema) -> dict[Hashable, Sketch]:
+    def sketch(tile: tuple[Schema, slice]) -> list[Sketch]:
+        own, span = tile
+        some = labelled.with_rows(labelled.rows.select(own)).take(span)
+        values = Numbers(own).encode(some.rows).values
+        # Bins alone can take values that are too large to square.
+        is_open = [kind.learns == "kind" for kind in own.values()]
+        rows = DenseRows(values if all(is_open) else np.where(is_open, values, 0))
+        moments = MomentTally.of(some.with_rows(rows))
+        return [
+            Sketch.of(column, some.labels, some.weights, moments.taken(np.array([j]), np.arange(2)))
+            for j, column in enumerate(values.T)
+        ]
 
-    names = [name for name, kind in kinds.items() if kind.learns]
-    found = map_columns(sketch, list(itertools.product(names, spans)), spans[0].stop)
-    by_column = cut(range(len(found)), len(spans))
-    return {name: add_up(found[own]) for name, own in zip(names, by_column, strict=True)}
+    columns = [(name, kind) for name, kind in kinds.items() if kind.learns]
+    spans, sketches = _even_spans(labelled.rows.n_rows, _TILE_CELLS // _SKETCHED_TOGETHER), {}
+    groups = [dict(columns[some]) for some in cut(range(len(columns)), _SKETCHED_TOGETHER)]
+    for wave in cut(range(len(groups)), math.ceil(4 * thread_count() / len(spans))):
+        found = map_columns(sketch, list(itertools.product(groups[wave], spans)), spans[0].stop)
+        for group, own in zip(groups[wave], cut(range(len(found)), len(spans)), strict=True):
+            sketches |= dict(zip(group, map(add_up, zip(*found[own], strict=True)), strict=True))
+    return sketches
+
+
+def _even_spans(n_rows: int, most: int) -> list[slice]:
+    return cut(range(n_rows), math.ceil(n_rows / math.ceil(n_rows / most)))

@@ -18,7 +18,7 @@ from tallymeans._base.tabular import TableEstimator
 from tallymeans._data.errors import refuse
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.pairing import warn_of_other_order
-from tallymeans._data.table.columns import Column
+from tallymeans._data.table.columns import Column, FactorizedColumn
 from tallymeans._data.table.encoders import warn_of_respellings
 from tallymeans._data.table.margins import warn_of_margins
 from tallymeans._data.table.parsing import parsed
@@ -45,6 +45,7 @@ from tallymeans.cluster.metric import Euclidean
 from tallymeans.cluster.mixed import gaps
 from tallymeans.cluster.mixed.features import Encoded, Features
 from tallymeans.cluster.mixed.traits import describe_table
+from tallymeans.cluster.samples import AMPLE_ROWS
 from tallymeans.cluster.seeding.plusplus import check_size
 from tallymeans.cluster.seeding.starts import count_starts
 from tallymeans.cluster.trainer import train
@@ -119,6 +120,7 @@ class MixedKMeans(TableEstimator, Clusterer):
         """Find the centres. The arguments are those of `KMeans.fit`, but X is a table."""
         self._check_parameters()
         table, attributes = self._read_first(X)
+        table = Table(list(map(FactorizedColumn, table.columns.values())), table.n_rows)
         weights = read_weights(sample_weight, table.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
         check_size(table.n_rows, 1, k := int(self.n_clusters))
@@ -133,10 +135,12 @@ class MixedKMeans(TableEstimator, Clusterer):
         )
         lloyd, random = Lloyd(self.max_iter), check_random_state(self.random_state)
         method = Method(k, "auto", count_starts("auto", self.n_init, 1), lloyd, self.refine)
+        if (has_gaps := encoded.is_missing.any()) and table.n_rows > 2 * AMPLE_ROWS * k:
+            method.max_samples = AMPLE_ROWS * k  # a descent on all the rows follows anyway
         with _measuring():
             best = find_centres(Euclidean().points(encoded.rows, weights), method, random, task)
             n_iter = best.descent.n_iter
-            if encoded.is_missing.any():
+            if has_gaps:
                 assigner_at = partial(gaps.GappyAssigner, features, encoded, weights)
                 best = train(assigner_at, [best.centres], lloyd, task=task)
         self._warn_of_spare_centres(best.assignment.n_filled)

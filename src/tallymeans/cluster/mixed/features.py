@@ -36,6 +36,9 @@ class Encoded(NamedTuple):
             Sparse(matrix.data, matrix.indices, matrix.indptr, matrix.shape[1], n_cells)
         )
 
+    def gappy_rows(self) -> Positions:
+        return np.flatnonzero(self.is_missing.any(axis=1))
+
     def take(self, positions: Array) -> "Encoded":
         return Encoded(self.matrix[positions], self.is_missing[positions])
 

@@ -5,14 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from tallymeans._kernels.arrays import Floats, Labels
-from tallymeans._kernels.shared.dense import MeanReport
+from tallymeans._kernels.arrays import Floats, Labels, Positions
 from tallymeans.cluster.assign import codebook_for
-from tallymeans.cluster.assign.assigner import Assigner, Assignment, farthest_rows
+from tallymeans.cluster.assign.assigner import Assignment, farthest_rows
 from tallymeans.cluster.assign.codebook import weighted_sum
+from tallymeans.cluster.assign.in_memory import SparseAssigner
 from tallymeans.cluster.metric import Euclidean
 from tallymeans.cluster.mixed.features import Encoded, Features
 from tallymeans.cluster.update.sums import Step
+
+#: What taking away the missing cells' part of a distance, or of a cluster's weight, leaves behind.
+_ROUNDING = 1e-12
 
 
 def each_block(
@@ -35,59 +38,65 @@ def nearest(features: Features, encoded: Encoded, centres: Floats) -> tuple[Labe
     """Each row's centre, and its squared distance."""
     codebook, labels = codebook_for(rows := encoded.rows, centres), np.zeros(rows.n_rows, np.int32)
     codebook.assign(rows, labels)
-    least, gappy = (
-        codebook.own_distances(rows, labels),
-        np.flatnonzero(encoded.is_missing.any(axis=1)),
-    )
-
-    def keep(sq_distances: Floats, span: slice) -> None:
-        labels[gappy[span]], least[gappy[span]] = (
-            sq_distances.argmin(axis=1),
-            sq_distances.min(axis=1),
-        )
-
+    least, gappy = codebook.own_distances(rows, labels), encoded.gappy_rows()
     if len(gappy):
-        each_block(features, encoded.take(gappy), centres, keep)
+        labels[gappy], least[gappy] = _nearest_by_cells(features, encoded.take(gappy), centres)
     return labels, least
 
 
-class GappyAssigner(Assigner):
+def _nearest_by_cells(features: Features, gappy: Encoded, centres: Floats) -> tuple[Labels, Floats]:
+    labels, least = np.empty(len(gappy.is_missing), np.int32), np.empty(len(gappy.is_missing))
+
+    def keep(sq_distances: Floats, span: slice) -> None:
+        labels[span] = own = sq_distances.argmin(axis=1)
+        least[span] = sq_distances[np.arange(len(own)), own]
+
+    each_block(features, gappy, centres, keep)
+    return labels, least
+
+
+class GappyAssigner(SparseAssigner):
+    """It treats a missing cell as zeros, and then corrects the labels and the means."""
+
     def __init__(
         self, features: Features, encoded: Encoded, weights: Floats | None, centres: Floats
     ) -> None:
-        super().__init__(Euclidean(), codebook_for(encoded.rows, centres))
-        self._features, self._encoded = features, encoded
-        self._weights = np.ones(len(encoded.is_missing)) if weights is None else weights
-        self._is_there = (~encoded.is_missing).astype(np.float64)
+        rows = encoded._replace(matrix=sparse.csr_array(encoded.matrix)).rows
+        super().__init__(Euclidean().points(rows, weights), centres)
+        self._features, self._encoded, self._positions = features, encoded, encoded.gappy_rows()
+        self._gappy = encoded.take(self._positions)
+        self._missing_rows, self._missing_columns = self._gappy.is_missing.nonzero()
 
-    def _assign(self) -> Floats:
-        self._labels, self._sq_distances = nearest(
-            self._features, self._encoded, self.codebook.centres
-        )
-        return np.bincount(self._labels, self._weights, self.codebook.n_centres).astype(np.float64)
+    def _assign(self) -> Positions:
+        self.codebook.assign(self.points.rows, self.labels)
+        found = _nearest_by_cells(self._features, self._gappy, self.codebook.centres)
+        self.labels[self._positions] = found[0]
+        return self._list_moves()
 
     def _update(self) -> Step:
-        old, n, report = self.codebook.centres, len(self._labels), MeanReport.blank(len(self.sizes))
-        members = sparse.csc_array((self._weights, self._labels, np.arange(n + 1)), (len(old), n))
-        sums = members.tocsr() @ self._encoded.matrix
-        observed = (members @ self._is_there).repeat(np.diff(self._features.starts), axis=1)
+        old, weights = self.codebook.centres.copy(), self.points.weights
+        super()._update()
+        sizes, widths = self._report.weights[:, None], np.diff(self._features.starts)
+        rows = self._positions[self._missing_rows]
+        places = self.labels[rows].astype(np.intp) * len(widths) + self._missing_columns
+        missing = np.bincount(
+            places, None if weights is None else weights[rows], len(old) * len(widths)
+        )
+        observed = (1 - missing.reshape(len(old), -1) / sizes).repeat(widths, axis=1)
         # A cluster in which a column is always missing says nothing of it.
         new = np.tile(self._features.middle, (len(old), 1))
-        np.divide(
-            sums.toarray() if sparse.issparse(sums) else sums, observed, new, where=observed > 0
-        )
-        report.weights[:], report.sq_shifts[:] = self.sizes, ((new - old) ** 2).sum(axis=1)
-        report.errors[:] = members @ self._sq_distances
-        self.codebook.move_to(new)
-        return Step.of(report)
+        np.divide(self.codebook.centres, observed, new, where=observed > _ROUNDING)
+        self.place(new)
+        self._list_moves()
+        return Step.of(self._report._replace(sq_shifts=((new - old) ** 2).sum(axis=1)))
 
     def _farthest_rows(self, count: int) -> Floats:
-        # Taking away a missing cell's square leaves rounding behind.
-        chosen = farthest_rows(self._sq_distances, self._weights, 1e-12, count)
-        return self._encoded.rows.take(chosen).to_array()
+        chosen = farthest_rows(
+            self.assignment().sq_distances, self.points.weights, _ROUNDING, count
+        )
+        return self.points.rows.take(chosen).to_array()
 
     def assignment(self) -> Assignment:
-        error = weighted_sum(self._sq_distances, self._weights)
-        return Assignment(
-            self._labels, self._sq_distances, error, int(np.count_nonzero(self.sizes))
-        )
+        labels, sq_distances = nearest(self._features, self._encoded, self.codebook.centres)
+        error = weighted_sum(sq_distances, self.points.weights)
+        return Assignment(labels, sq_distances, error, int(np.count_nonzero(self.sizes)))

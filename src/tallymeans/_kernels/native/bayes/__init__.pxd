@@ -7,4 +7,4 @@
 #     categorical   count_codes          score_cells.categories  the same
 #
 # decide.pyx turns scores into classes and probabilities. screen.pyx skips most of the scoring when
-# only the best class of a wide row is wanted.
+# only the best class of a wide row is wanted. bins.pyx cuts a table's columns of numbers.
