@@ -6,13 +6,12 @@ from sklearn.datasets import load_wine
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tallymeans import choose_k, describe, plot
+from tallymeans import KMeans, choose_k, describe, plot
 
 wines = load_wine(as_frame=True).data
-scaler = StandardScaler().fit(wines)
-choice = choose_k(scaler.transform(wines), range(2, 11))
+choice = choose_k(wines, range(2, 11), make_pipeline(StandardScaler(), KMeans(random_state=0)))
 print(choice, end="\n\n")
-print(describe(make_pipeline(scaler, choice.model), wines, n=3))
+print(describe(choice.model, wines, n=3))
 
 Path("pictures").mkdir(exist_ok=True)
 plot.k_curve(choice).figure.savefig("pictures/k_curve.png")
