@@ -9,6 +9,7 @@ import statistics
 import sys
 from functools import partial
 
+import classifiers
 import limits
 import numpy as np
 import peers
@@ -134,6 +135,14 @@ def mixed_k_means():
     theirs = best_time(partial(peers.k_prototypes, whole, 8), 0)[0]
     ours = best_time(partial(tallymeans.MixedKMeans(8, random_state=0).fit, whole))[0]
     report("kmodes' KPrototypes, one start", theirs, ours, limits.reading(8 * whole.size), 50)
+
+
+def weighted_tables():
+    classifiers.tables()
+
+
+def weighted_texts():
+    classifiers.texts()
 
 
 def tuning():
@@ -266,6 +275,8 @@ SECTIONS = {
         bayes,
         text_and_tables,
         tuning,
+        weighted_tables,
+        weighted_texts,
         same_start,
         as_called,
         embeddings,

@@ -75,6 +75,8 @@ def calls(folder):
     yield "widen, the same", partial(bayes.widen, 2**20 + 1)
     table, income = workloads.census()
     yield "MixedKMeans, Adult", lambda: tm.MixedKMeans(8).fit(table).predict(table)
+    yield "WeightedNB, Adult", lambda: tm.WeightedNB().fit(table, income).predict(table)
+    yield "WeightedNB, 20 Newsgroups", partial(tm.WeightedNB().fit, *workloads.news_posts())
     yield "MixedNB, Adult", lambda: tm.MixedNB().fit(table, income).predict(table)
     texts, counter = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 3))
     yield "WordCounter, up to three words", partial(counter.fit_transform, texts)

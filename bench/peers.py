@@ -3,8 +3,11 @@
 import importlib.util
 
 import numpy as np
+import pandas as pd
 import sklearn.cluster
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import CategoricalNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -15,6 +18,7 @@ from sklearn.preprocessing import (
     StandardScaler,
     scale,
 )
+from sklearn.svm import LinearSVC
 
 
 def table_pipeline(X):
@@ -24,6 +28,23 @@ def table_pipeline(X):
         remainder=OrdinalEncoder(),
     )
     return make_pipeline(encoders, CategoricalNB())
+
+
+def boosting(X, y, X_test, y_test):
+    """The model and its data. Words become categories before the clock starts."""
+    whole = pd.concat([X, X_test]).dropna(axis=1, how="all")
+    for name in whole.select_dtypes(exclude="number"):
+        words = whole[name].astype("category")
+        whole[name] = words if words.nunique() <= 255 else words.cat.codes
+    model = HistGradientBoostingClassifier(l2_regularization=1, random_state=0)
+    return model, whole[: len(y)], y, whole[len(y) :], y_test
+
+
+def linear_svm(*data):
+    """On WeightedNB's terms: words and signs, characters where there are no spaces, and bigrams."""
+    pattern = r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]{2,}|[^\w\s]"
+    terms = TfidfVectorizer(token_pattern=pattern, ngram_range=(1, 2), sublinear_tf=True)
+    return make_pipeline(terms, LinearSVC()), *data
 
 
 def table_k_means(X, k, seed):

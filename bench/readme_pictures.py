@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from sklearn.datasets import load_wine, make_blobs
+import pandas as pd
+from sklearn.datasets import load_wine, make_blobs, make_moons
 
-from tallymeans import GaussianNB, KMeans, plot
+from tallymeans import GaussianNB, KMeans, WeightedNB, plot
 
 FOLDER = Path(__file__).parent.parent / "docs/pictures"
 
@@ -24,6 +25,10 @@ draw("clusters.png", plot.clusters, model, X)
 X, y = load_wine(as_frame=True, return_X_y=True)
 model = GaussianNB().fit(X, y.map("cultivar {}".format))
 draw("evidence.png", plot.evidence, model.explain(X[43:44]), n=5)
+
+X, y = make_moons(3000, noise=0.25, random_state=0)
+model = WeightedNB().fit(pd.DataFrame(X, columns=["height", "width"]), y)
+draw("term.png", plot.term, model, "height & width")
 
 # The ratios are read from the manual, where they stand once.
 page = (FOLDER.parent / "performance.md").read_text().partition("## K-means at its defaults")[0]

@@ -43,6 +43,9 @@ EVERY_KIND = TABLE.assign(
 MORE_KINDS = {"id": "drop", "unused": "drop", "joined": "gaussian", "note": "text"}
 # Longer rows repeat themselves, so calibration has a use for their length.
 REPEATS = COUNTS.mul(1 + ROWS // 3 % 4 * 5, axis=0)
+# Only both columns together tell the label.
+CROSSED = pd.DataFrame({"size": ROWS // 15 * 0.5})
+CROSSED["shift"] = np.array(list("abc"))[(ROWS + ROWS // 15) % 3]
 FIGURES = {
     "c0": {0: {"[0, 2)": 0.9, "[2, 4)": 0.1}, 1: {"[0, 2)": 0.3, "[2, 4)": 0.6, "[5, 6]": 0.1}}
 }
@@ -75,6 +78,12 @@ SPECIMENS = {
     "WordCounter-given": (tm.WordCounter(vocabulary=["word2", "送", "word0"], binary=True), TEXTS),
     "MixedNB-given": (None, COUNTS),
     "MultinomialNB": (tm.MultinomialNB(alpha="auto", calibrate=True), COUNTS),
+    "WeightedNB": (
+        tm.WeightedNB({"id": "drop", "unused": "drop", "text": "text"}, class_weight={"ant": 2}),
+        EVERY_KIND,
+    ),
+    "WeightedNB-pairs": (tm.WeightedNB(), CROSSED),
+    "WeightedNB-texts": (tm.WeightedNB(), TEXTS),
     "WordCounter": (tm.WordCounter(symbols=True, stop_words={"word1"}, ngram_range=(1, 2)), TEXTS),
     "Pipeline-text": (
         make_pipeline(tm.WordCounter(), TfidfTransformer(), tm.MultinomialNB()),
@@ -94,6 +103,8 @@ def fitted(name):
     if model is None:
         return tm.MixedNB.from_probabilities({0: 0.4, 1: 0.6}, FIGURES), X
     model = clone(model).fit(X, Y)
+    if name == "WeightedNB-pairs":
+        model.fit(X, Y, sample_weight=5)
     if name == "WordCounter-edited":
         model.vocabulary_["added"] = model.vocabulary_.pop("word1")
     if name == "MiniBatchKMeans-stream":

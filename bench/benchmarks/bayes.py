@@ -2,7 +2,7 @@
 
 import tallymeans
 
-from . import workloads
+from . import labelled, workloads
 
 
 class NaiveBayes:
@@ -55,3 +55,23 @@ class Table:
 
     def time_predict(self):
         self.model.predict(self.X)
+
+
+class Weighted:
+    params = [labelled.TABLES[0], labelled.TEXTS[0]]
+    param_names = ["data"]
+    timeout = 300
+
+    def setup(self, name):
+        load = labelled.table if name in labelled.TABLES else labelled.texts
+        self.X, self.y, self.X_test, self.y_test = load(name)
+        self.model = tallymeans.WeightedNB().fit(self.X, self.y)
+
+    def time_fit(self, name):
+        self.model.fit(self.X, self.y)
+
+    def time_predict(self, name):
+        self.model.predict(self.X_test)
+
+    def track_log_loss(self, name):
+        return labelled.log_loss(self.model, self.X_test, self.y_test)

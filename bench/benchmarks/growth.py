@@ -54,7 +54,11 @@ JOBS = {
     "KMeans(500), 100,000 x 128": searching,
     **{
         f"{type(model).__name__}, {work}": partial(job, model)
-        for model in (tallymeans.MixedNB(), tallymeans.MixedKMeans(2, random_state=0))
+        for model in (
+            tallymeans.MixedNB(),
+            tallymeans.WeightedNB(),
+            tallymeans.MixedKMeans(2, random_state=0),
+        )
         for work, job in {"300 columns": many_columns, "10,000 categories": many_categories}.items()
     },
 }

@@ -12,6 +12,7 @@ from tallymeans.bayes.gaussian import GaussianNB
 from tallymeans.bayes.merging import merge
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
+from tallymeans.bayes.weighted.estimator import WeightedNB
 from tallymeans.cluster.choosing import choose_k
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
@@ -34,6 +35,7 @@ __all__ = [
     "MixedKMeans",
     "MixedNB",
     "MultinomialNB",
+    "WeightedNB",
     "WordCounter",
     "available_backends",
     "choose_k",

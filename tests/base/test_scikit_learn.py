@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_clusterer
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.callback import CallbackSupportMixin, ScoringMonitor
 from sklearn.datasets import load_digits
@@ -22,6 +22,8 @@ import tallymeans
 ESTIMATORS = [
     *(getattr(tallymeans, name)() for name in BAYES),
     tallymeans.MixedNB(),
+    tallymeans.WeightedNB(),
+    tallymeans.MixedKMeans(),
     tallymeans.ClusteredNB(),
     tallymeans.MultinomialNB(alpha="auto", calibrate=True),
     tallymeans.KMeans(),
@@ -32,7 +34,7 @@ X, Y = X[:400], Y[:400]
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, tallymeans.KMeans | tallymeans.MiniBatchKMeans):
+    if is_clusterer(estimator):
         reason = "seeds at random; see test_weights_are_repeats"
         return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
     if isinstance(estimator, tallymeans.CategoricalNB):

@@ -286,7 +286,10 @@ def test_the_fitter_finds_the_least_loss_of_several_terms(backend):
     expected = minimize(
         loss, np.zeros(7), bounds=[*[(0, None)] * 3, *[(None, None)] * 4], tol=1e-14
     ).x
-    problem = weighting.Problem(terms, np.zeros(4), labels, weights, np.ones(4, bool))
+    relative = terms - terms[:, np.arange(3000), labels, None]
+    rivals = relative[:, np.arange(4) != labels[:, None]].reshape(3, 3000, 3).swapaxes(1, 2)
+    rivals, own, row_weights = map(weighting.padded, (rivals.astype("f4"), labels, weights))
+    problem = weighting.Problem(rivals, np.zeros(4), own, row_weights, np.ones(4, bool))
     found = weighting.fit_weights(problem, weighting.Weighting(np.zeros(3), np.zeros(4)))
     assert_allclose(found.weights, expected[:3], atol=1e-3)
     assert_allclose(np.diff(found.biases), np.diff(expected[3:]), atol=1e-3)

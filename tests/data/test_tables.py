@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tallymeans import MixedKMeans, MixedNB, WordCounter, merge
+from tallymeans import MixedKMeans, MixedNB, WeightedNB, WordCounter, merge
 
 RANDOM = np.random.default_rng(0)
 Y = RANDOM.integers(2, size=300)
@@ -24,15 +24,15 @@ CLEAN = pd.DataFrame({"amount": AMOUNTS, "day": DAYS, "plan": PLANS, "paid": ANS
 frames = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 
 
-@pytest.fixture(params=[MixedNB, MixedKMeans])
+@pytest.fixture(params=[MixedNB, WeightedNB, MixedKMeans])
 def new(request):
     """Makes an estimator that takes tables."""
-    settings = {} if request.param is MixedNB else {"n_clusters": 2, "random_state": 0}
+    settings = {"n_clusters": 2, "random_state": 0} if request.param is MixedKMeans else {}
     return lambda columns=None: request.param(columns=columns, **settings)
 
 
 def scores(model, X):
-    return model.predict_proba(X) if isinstance(model, MixedNB) else model.transform(X)
+    return model.transform(X) if isinstance(model, MixedKMeans) else model.predict_proba(X)
 
 
 def assert_reads_alike(new, messy, clean):

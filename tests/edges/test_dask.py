@@ -170,6 +170,20 @@ def test_wide_rows_are_seeded_by_the_search(max_samples):
     assert_allclose(model.history_[-1], model.cluster_centers_)
 
 
+def test_weighted_terms_come_from_a_sample_and_counts_from_all_rows():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(70_000, 2)), columns=["a", "b"])
+    y = np.sort(random.random(70_000) < 0.03)
+    X["a"] += 2 * y * np.sign(X.b)
+    X["note"] = np.where(random.random(70_000) < 0.3 + 0.3 * y, "too slow", "all fine")
+    frame = dd.from_pandas(X.assign(y=y), 3)
+    model = td.fit(tallymeans.WeightedNB({"note": "text"}), frame[list(X)], frame.y)
+    expected = tallymeans.WeightedNB(terms=model.terms_).fit(X, y).predict_proba(X)
+    assert_allclose(td.predict_proba(model, frame[list(X)]).compute(), expected, atol=1e-9)
+    assert_allclose(expected[:, 1].mean(), y.mean(), rtol=0.08)
+    assert model.weights_["a & b"] > 0.5
+
+
 def test_a_tiny_sample_is_never_empty():
     X = da.from_array(np.random.default_rng(0).normal(size=(200, 2)), (100, 2))
     for seed in range(8):

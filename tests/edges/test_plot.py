@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import blobs
 
-from tallymeans import KMeans, MixedKMeans, MultinomialNB, choose_k, plot
+from tallymeans import KMeans, MixedKMeans, MultinomialNB, WeightedNB, choose_k, plot
 
 AWKWARD = "$5_$"
 
@@ -48,6 +48,21 @@ def test_a_pipeline_and_a_table_are_drawn_as_their_models_see_them():
     ax.figure.canvas.draw()
     colours = np.unique(ax.collections[0].get_facecolors(), axis=0, return_counts=True)[1]
     assert sorted(colours) == sorted(np.bincount(model.labels_))
+
+
+def test_a_term_is_drawn_across_its_values():
+    rows = np.arange(600)
+    X = pd.DataFrame({AWKWARD: rows % 7, "plan": np.where(rows % 2, "$a_$", "b")})
+    model = WeightedNB().fit(X, (rows % 7 > 3) ^ (rows % 2 > 0) | (rows % 7 == 0))
+    bars = plot.term(model, AWKWARD, False)
+    table = model.term_evidence(AWKWARD)[1]
+    assert_allclose([bar.get_height() for bar in bars.patches], table[:, 0] - table[:, 1])
+    grid = plot.term(model, f"{AWKWARD} & plan")
+    grid.figure.canvas.draw()
+    assert grid.images[0].get_array().shape == (8, 4)
+    assert [tick.get_text() for tick in grid.get_xticklabels()][:2] == ["(missing)", "$a_$"]
+    with pytest.raises(ValueError, match="'name'"):
+        plot.term(model, "height")
 
 
 def test_an_animation_recolours_plays_and_saves(tmp_path):

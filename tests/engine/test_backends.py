@@ -39,7 +39,7 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
             tallymeans.KMeans(2, max_iter=2).fit(rows[:9])
         tallymeans.KMeans(8, max_iter=2).fit(counts(70, 20, 2)[0])
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
-        tallymeans.MixedNB({0: "text"}).fit([["some words"]], [0])
+        tallymeans.WeightedNB({0: "text"}).fit([["some words", 1], ["more", 2]], [0, 1])
     assert tallymeans.get_config()["backend"] == backend
     assert used >= {(backend, kernel) for kernel in KERNELS}
     # A helper may still be leaving an earlier test's job.

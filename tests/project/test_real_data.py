@@ -24,6 +24,7 @@ from tallymeans import (
     MixedKMeans,
     MixedNB,
     MultinomialNB,
+    WeightedNB,
     WordCounter,
     choose_k,
 )
@@ -243,3 +244,13 @@ def test_churn_in_other_spellings(data):
     expected = (model := MixedNB().fit(X, y)).predict_proba(X)
     assert_allclose(model.predict_proba(texts.map(str.lower, na_action="ignore")), expected)
     assert MixedNB().fit(texts, y).score(texts, y) > model.score(X, y) - 0.005
+
+
+def test_weighted_naive_bayes(data, adult, posts):
+    X, y, X_test, y_test = adult
+    assert WeightedNB().fit(X, y).score(X_test, y_test) >= 0.87
+    loans = pd.read_csv(data / "tabular/hmeq.csv").sample(frac=1, random_state=0)
+    is_bad = loans.pop("BAD")
+    model = WeightedNB(max_pairs=0).fit(loans[:4000], is_bad[:4000])
+    assert roc_auc_score(is_bad[4000:], model.predict_proba(loans[4000:])[:, 1]) > 0.9
+    assert WeightedNB().fit(*posts[:2]).score(*posts[2:]) >= 0.85

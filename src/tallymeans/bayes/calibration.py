@@ -9,9 +9,10 @@ from scipy.optimize import minimize_scalar
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.terms import rivals_of
 from tallymeans.bayes.families.family import LeaveOneOut
 from tallymeans.bayes.tuning import counted_rows, piece_size
-from tallymeans.bayes.weighting import Problem, Weighting, fit_weights
+from tallymeans.bayes.weighting import Problem, Weighting, fit_weights, padded
 
 _ENOUGH_SCORES = 2**20
 _MOST_SCORES = 2**23
@@ -62,28 +63,39 @@ def calibrate(
     if not (row_weights.any() and np.count_nonzero(fractions > 0) > 1):
         return Calibration(1.0, 0.0, np.zeros(k))
     scores -= np.nan_to_num(own, neginf=0)[:, None]
+    scores[:, fractions == 0] = -np.inf
     has_bias = is_well_sampled & (np.bincount(labels, row_weights, k) > 0)
-    problem = Problem(scores[None], np.log(fractions), labels, row_weights, has_bias)
+    is_rival = np.arange(k) != labels[:, None]
+    scores = scores[is_rival].reshape(len(chosen), k - 1)
+    problem = Problem(scores, np.log(fractions), labels, row_weights, has_bias)
     return _least_loss(problem, log_lengths, np.where(fractions > 0, log_prior, 0))
 
 
 def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calibration:
-    """The fitter sees the scores without their prior, so a bias of 0 leaves the prior whole."""
-    scores, row_weights, is_possible = joint.terms[0], joint.row_weights, joint.offsets > -np.inf
-    scores[:, ~is_possible] = -np.inf
-    unit = _typical_margin(joint) / _TYPICAL_LOG_ODDS
-    np.nan_to_num(scores, copy=False)
+    """The joint terms are (rows, rivals), and not yet padded.
+
+    The fitter sees the scores without their prior, so a bias of 0 leaves the prior whole.
+    """
+    row_weights, is_possible = joint.row_weights, joint.offsets > -np.inf
+    unit = _typical_margin(joint.terms, row_weights) / _TYPICAL_LOG_ODDS
+    scores = np.nan_to_num(joint.terms, copy=False)
     np.clip(scores, -_FARTHEST * unit, _FARTHEST * unit, out=scores)
+    scores /= unit
+    scores, labels = padded(scores.T.astype(np.float32)), padded(joint.labels)
+    priors = (log_prior / unit).astype(np.float32)
+    priors = priors[rivals_of(labels, len(priors))] - priors[labels]
     mean_log_length = np.average(log_lengths, weights=row_weights)
-    problem = joint._replace(terms=np.empty_like(joint.terms))
+    problem = joint._replace(
+        terms=np.empty_like(scores[None]), labels=labels, row_weights=padded(row_weights)
+    )
     # A weight below the sampling error is still a weight, which keeps the temperature finite.
     least_weight = 0.1 / np.sqrt(max(1.0, row_weights.sum()))
     tried: dict[float, Weighting] = {}
 
     def loss_at(power: float) -> float:
-        factors = np.exp(-power * (log_lengths - mean_log_length)) / unit
-        np.multiply(scores, factors[:, None], out=problem.terms[0])
-        problem.terms[0] -= log_prior / unit
+        factors = padded(np.exp(-power * (log_lengths - mean_log_length)).astype(np.float32))
+        np.multiply(scores, factors, out=problem.terms[0])
+        problem.terms[0] -= priors
         cold = Weighting(np.array([1 / _TYPICAL_LOG_ODDS]), np.zeros(len(log_prior)))
         start = min([cold, *tried.values()], key=lambda solution: solution.loss)
         tried[power] = fit_weights(problem, start, least_weight)
@@ -103,16 +115,13 @@ def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calib
     )
 
 
-def _typical_margin(joint: Problem) -> float:
+def _typical_margin(rival_scores: Floats, row_weights: Floats) -> float:
     """The median distance between a row's own score, which is 0, and its best rival's."""
-    scores, own = joint.terms[0], (np.arange(len(joint.labels)), joint.labels)
-    scores[own] = -np.inf
-    margins = np.abs(scores.max(axis=1))
-    scores[own] = 0
-    counted = (joint.row_weights > 0) & (margins > 1e-9) & np.isfinite(margins)
+    margins = np.abs(rival_scores.max(axis=1))
+    counted = (row_weights > 0) & (margins > 1e-9) & np.isfinite(margins)
     if not counted.any():
         return _TYPICAL_LOG_ODDS
-    weights = joint.row_weights[counted]
+    weights = row_weights[counted]
     return float(np.quantile(margins[counted], 0.5, weights=weights, method="inverted_cdf"))
 
 

@@ -23,7 +23,7 @@ _CELLS_AT_A_TIME = 2**17
 
 
 class Factor(NamedTuple):
-    """Some of a model's features. `shown` has their columns as the user gave them, if others."""
+    """Some of a model's features. `shown` has the user's columns for each, if those differ."""
 
     rows: Rows
     likelihood: Likelihood
@@ -119,7 +119,8 @@ class Explanation:
 
 def _values(factor: Factor, row: int) -> list[Any]:
     if factor.shown is not None:
-        return [column.cell(row) for column in factor.shown]
+        found = ([column.cell(row) for column in columns] for columns in factor.shown)
+        return [own[0] if len(own) == 1 else " & ".join(map(cell_text, own)) for own in found]
     return factor.rows.take(np.array([row])).to_array()[0].tolist()
 
 

@@ -1,5 +1,6 @@
 """Naive Bayes on Dask: each piece is tallied where it lies, and the tallies merge in a tree."""
 
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -9,16 +10,15 @@ from sklearn.base import clone
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._data.labels import NO_LABELS, encode_labels, read_labels
 from tallymeans._data.table.parsing import parsed, settled
-from tallymeans._data.table.reading import as_table
-from tallymeans._data.table.schema import Schema, read_choices, warn_of_dropped
+from tallymeans._data.table.schema import warn_of_dropped
 from tallymeans._data.weights import read_weights
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.merging import add_tallies, publish
 from tallymeans.bayes.mixed import kinds
-from tallymeans.bayes.mixed.estimator import MixedNB
-from tallymeans.bayes.mixed.registry import KINDS
+from tallymeans.bayes.mixed.base import TableNB
+from tallymeans.bayes.weighted.estimator import WeightedNB
 from tallymeans.dask.pieces import (
     Piece,
     in_a_tree,
@@ -55,12 +55,12 @@ def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) ->
     # Fixed priors belong to all the classes, and a piece may lack some.
     priors = {name: None for name in ("priors", "class_prior") if hasattr(estimator, name)}
     blank = clone(estimator).set_params(**priors).set_callbacks()
-    fixed = {"columns_": _learn_kinds(pieces, blank.columns)} if isinstance(blank, MixedNB) else {}
+    fixed = _learn_from_sample(pieces, blank) if isinstance(blank, TableNB) else {}
     found = in_a_tree(_add_up_partials, on_each(_tally, pieces, blank, fixed)).compute()
     if found is None or not found.tally.class_weights.any():
         raise ValueError(_NO_ROWS)
     publish(estimator, found.classes, found.tally, found.columns | fixed)
-    if isinstance(estimator, MixedNB):
+    if isinstance(estimator, TableNB):
         estimator._warn_of_respellings()
     return estimator
 
@@ -85,15 +85,16 @@ def _add_up_partials(partials: list[_Partial]) -> _Partial:
     return _Partial(blank, columns, *add_tallies(blank, parts, columns["n_features_in_"]))
 
 
-def _learn_kinds(pieces: list[Any], columns: Any) -> Schema:
-    read_choices(columns, list(KINDS))
+def _learn_from_sample(pieces: list[Any], blank: TableNB) -> dict[str, Any]:
+    """What a first batch would fix."""
+    blank._check_parameters(1, 1)
     sizes = in_a_tree(_add_up, on_each(_class_sizes, pieces)).compute()
     if not sizes:
         raise ValueError(_NO_ROWS)
     fractions = dict(zip(sizes, kinds.sample_shares(np.array([*sizes.values()])), strict=True))
     sample = in_a_tree(joined, on_each(_sample, pieces, fractions))
-    found = task(_decide, sample, shared(columns), sizes.total()).compute()
-    warn_of_dropped("MixedNB", found, columns)
+    found = task(_decide, sample, shared(blank), fractions, sizes.total()).compute()
+    warn_of_dropped(type(blank).__name__, found["columns_"], blank.columns)
     return found
 
 
@@ -120,8 +121,16 @@ def _sample(piece: Piece, fractions: dict[Any, float]) -> Piece:
     return piece.take(rows[np.random.default_rng(piece.number).random(len(rows)) < chances])
 
 
-def _decide(sample: Piece, columns: Any, n_rows: int) -> Schema:
-    table, (classes, labels) = as_table(sample.X, "MixedNB"), encode_labels(sample.y)
-    weights = read_weights(sample.weights, table.n_rows)
-    found = kinds.decide_kinds(LabelledRows(table, labels, len(classes), weights), columns, n_rows)
-    return settled(table, found)
+def _decide(
+    sample: Piece, blank: TableNB, fractions: dict[Any, float], n_rows: int
+) -> dict[str, Any]:
+    table, (classes, labels) = blank._read_first(sample.X)[0], encode_labels(sample.y)
+    labelled = LabelledRows(table, labels, len(classes), read_weights(sample.weights, table.n_rows))
+    found = settled(table, blank._decide_kinds(labelled, n_rows))
+    if not isinstance(blank, WeightedNB):
+        return {"columns_": found}
+    with warnings.catch_warnings(action="ignore"):  # each piece gives them when it is counted
+        labelled = labelled.with_rows(parsed(table, found)[0])
+    stands_for = 1 / np.minimum(1, [fractions[label] for label in classes])
+    terms, _ = blank._choose_terms(labelled, classes, found, stands_for)
+    return {"columns_": found, "_terms": terms}

@@ -7,7 +7,7 @@ from scipy import sparse
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.clustered import ClusteredNB
 from tallymeans.bayes.explanation import Explanation
-from tallymeans.bayes.mixed.estimator import MixedNB
+from tallymeans.bayes.mixed.base import TableNB
 from tallymeans.cluster.base import Clusterer
 from tallymeans.cluster.description import Description
 from tallymeans.cluster.mixed.estimator import MixedKMeans
@@ -52,7 +52,7 @@ def _taken_apart(model: Any, kind: type) -> tuple[list[Any], Any]:
 
 
 def _names_after(steps: list[Any], last: Any) -> Any:
-    if isinstance(last, MixedNB) and last._is_by_name:
+    if isinstance(last, TableNB) and last._is_by_name:
         return None
     names = None
     for step in steps:

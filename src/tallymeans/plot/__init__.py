@@ -10,5 +10,6 @@ except ImportError as error:
 
 from tallymeans.plot.charts import evidence, images, k_curve
 from tallymeans.plot.scatter import animate, clusters
+from tallymeans.plot.terms import term
 
-__all__ = ["animate", "clusters", "evidence", "images", "k_curve"]
+__all__ = ["animate", "clusters", "evidence", "images", "k_curve", "term"]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 #: Text properties under which dollar signs and underscores are drawn as they were typed.
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
+FOR, AGAINST = "#0072b2", "#d55e00"
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6, 4.5)) -> Axes:

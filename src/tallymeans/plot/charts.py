@@ -13,10 +13,10 @@ from tallymeans._base.printing import cell_text
 from tallymeans._data.matrices import as_rows
 from tallymeans.bayes.explanation import Explanation
 from tallymeans.cluster.choosing import CRITERIA, KChoice
-from tallymeans.plot.canvas import AS_TYPED, axes
+from tallymeans.plot.canvas import AGAINST, AS_TYPED, FOR, axes
 
 _MOST_IMAGES = 200
-_FOR, _AGAINST, _QUIET = "#0072b2", "#d55e00", "#888888"
+_QUIET = "#888888"
 
 
 def images(
@@ -85,7 +85,7 @@ def evidence(
     # Infinite evidence gets the longest bar; its label says what it is.
     reach = 1.2 * np.abs(sizes[np.isfinite(sizes)]).max(initial=1)
     ax = axes(ax, (6, 1.2 + 0.26 * len(lines)))
-    colours = [_FOR if size > 0 else _AGAINST for size in sizes]
+    colours = [FOR if size > 0 else AGAINST for size in sizes]
     bars = ax.barh(range(len(lines)), np.clip(sizes, -reach, reach), color=colours)
     ax.bar_label(bars, [f"{size:+.2f}" for size in sizes], padding=2, size=8)
     ax.set_yticks(range(len(lines)), names, **AS_TYPED)
@@ -103,10 +103,10 @@ def evidence(
 def k_curve(result: KChoice, *, ax: Axes | None = None) -> Axes:
     """Draw what `choose_k` measured for each k, and mark the best."""
     ax, is_scored = axes(ax, (6, 3.8)), result.ks > 1
-    ax.plot(result.ks[is_scored], getattr(result, result.criterion)[is_scored], ".-", color=_FOR)
-    ax.axvline(result.best_k, color=_AGAINST, linestyle=":")
+    ax.plot(result.ks[is_scored], getattr(result, result.criterion)[is_scored], ".-", color=FOR)
+    ax.axvline(result.best_k, color=AGAINST, linestyle=":")
     ax.set(xlabel="k", title=f"Best k: {result.best_k}")
-    ax.set_ylabel(f"{CRITERIA[result.criterion]} score", color=_FOR)
+    ax.set_ylabel(f"{CRITERIA[result.criterion]} score", color=FOR)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     second = ax.twinx()
     second.plot(result.ks, result.inertia, ".-", color=_QUIET)

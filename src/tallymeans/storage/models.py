@@ -18,6 +18,7 @@ from tallymeans.bayes.complement import ComplementNB
 from tallymeans.bayes.gaussian import GaussianNB
 from tallymeans.bayes.mixed.estimator import MixedNB
 from tallymeans.bayes.multinomial import MultinomialNB
+from tallymeans.bayes.weighted.estimator import WeightedNB
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.mixed.estimator import MixedKMeans
@@ -26,7 +27,7 @@ from tallymeans.text.counter import WordCounter
 
 _ESTIMATORS = (
     *(BernoulliNB, CategoricalNB, ClusteredNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB),
-    *(KMeans, MiniBatchKMeans, MixedKMeans, WordCounter),
+    *(KMeans, MiniBatchKMeans, MixedKMeans, WeightedNB, WordCounter),
 )
 #: scikit-learn's steps, each with what checks its state.
 _STEPS = {StandardScaler: check_scaler, TfidfTransformer: check_tfidf}

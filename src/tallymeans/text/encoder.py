@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Words(Encoder):
 
     words: Sequence[str] = ()
     is_solitary = True
+    tokenizer: ClassVar[Tokenizer] = Tokenizer()
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -40,16 +41,22 @@ class Words(Encoder):
         return table.columns[next(iter(self.kinds))].texts()
 
     def encode(self, table: Table) -> Rows:
-        return as_rows(Tokenizer().matrix(self._texts(table), self._vocabulary), "MixedNB")
+        return self._rows_of(self.tokenizer.matrix(self._texts(table), self._vocabulary))
+
+    def _rows_of(self, counts: Any) -> Rows:
+        return as_rows(counts, "The model")
 
     def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
         texts = self._texts(table)
         if weights is not None:
             texts[weights == 0] = None
-        census = Census(texts, Tokenizer(), keep_rows=True)
+        census = Census(texts, self.tokenizer, keep_rows=True)
         vocabulary, counts = census.counted(census.in_order())
         counts.resize(len(texts), max(1, len(vocabulary)))
-        return replace(self, words=vocabulary.terms), as_rows(counts, "MixedNB")
+        learned = replace(self, words=vocabulary.terms)
+        if len(vocabulary):
+            vars(learned)["_vocabulary"] = vocabulary  # whose lexicon is made already
+        return learned, self._rows_of(counts)
 
     def union(self, others: Sequence[Self]) -> Self:
         # Sorted runs, which Python's sort merges.

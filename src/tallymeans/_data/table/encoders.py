@@ -4,7 +4,7 @@ import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -71,6 +71,14 @@ class Encoder(ABC):
     def slot_names(self, name_of: dict[Hashable, str]) -> Array:
         return self.feature_names(name_of)
 
+    def sources(self, table: Table) -> list[list[Column]] | None:
+        """For each feature, the columns that it comes from, unless its own value says more."""
+        return None if self.is_solitary else [[table.columns[name]] for name in self.kinds]
+
+    def respellings(self, earlier: Any = None) -> list[str]:
+        """Notes on new categories that differ from another only in case, width or spaces."""
+        return []
+
     def value_names(self) -> Sequence[Sequence[Any]] | None:
         """For each feature, what its codes stand for, if they are not the values themselves."""
         return None
@@ -113,6 +121,8 @@ class Levels(Encoder):
     """
 
     levels: Sequence[Sequence[Any]] = ()
+    #: For a missing category. One that is unknown gets NaN, as by default this does.
+    missing_code: int | None = field(default=None, kw_only=True)
 
     @functools.cached_property
     def _codes(self) -> list[dict[Any, int]]:
@@ -167,12 +177,14 @@ class Levels(Encoder):
         codes, columns = np.empty((len(self.kinds), table.n_rows), "f4"), list(self.kinds.items())
 
         def fill(j: int) -> str:
-            (name, kind), exact = columns[j], self._codes[j]
+            (name, kind), exact, gap = columns[j], self._codes[j], self.missing_code
             if kind.bins:
                 codes[j] = find_bins(kind.bins, cells_of(j, name), table.columns[name])
                 return ""
             categories, positions = cells_of(j, name)
-            found = [exact[c] if c in exact else c if c is None else like(j, c) for c in categories]
+            found = [
+                exact[c] if c in exact else gap if c is None else like(j, c) for c in categories
+            ]
             np.array(found, np.float32).take(positions, out=codes[j], mode="wrap")
             is_new = [f is None and c is not None for f, c in zip(found, categories, strict=True)]
             if not any(is_new):
@@ -187,7 +199,6 @@ class Levels(Encoder):
         return DenseRows(codes.T), list(filter(None, itertools.chain(*notes)))
 
     def respellings(self, earlier: "Levels | None" = None) -> list[str]:
-        """Notes on new categories that differ from another only in case, width or spaces."""
         before, notes = dict(zip(earlier.kinds, earlier._codes, strict=True)) if earlier else {}, []
         for (name, kind), levels in zip(self.kinds.items(), self.levels, strict=True):
             if kind.bins or len(levels) == len(known := before.get(name, {})):
@@ -224,9 +235,12 @@ class Levels(Encoder):
         starts, slots = np.cumsum(self._n_slots) - self._n_slots, []
         for j, levels in zip(super().slots_of(other), other.levels, strict=True):
             is_same = len(levels) == len(self.levels[j])
-            codes = range(len(levels)) if is_same else [self._codes[j][level] for level in levels]
-            slots.append(starts[j] + np.array(codes or [0]))
+            codes = np.arange(len(levels)) if is_same else self.codes_of(j, levels)
+            slots.append(starts[j] + (codes if len(codes) else np.zeros(1, np.int64)))
         return np.concatenate(slots)
+
+    def codes_of(self, column: int, levels: Sequence[Any]) -> Positions:
+        return np.array([self._codes[column][level] for level in levels], np.int64)
 
     def starts(self, n_classes: int) -> Positions:
         return level_starts(self._n_slots, n_classes, list(self.kinds))

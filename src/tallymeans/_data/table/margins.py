@@ -33,7 +33,7 @@ def _is_only_led_by_text(column: Column) -> bool:
 
 @np.errstate(all="ignore")
 def _ends_in_its_total(column: Column) -> bool:
-    tail = column.take(slice(-_GLANCE, None)).numbers(False)
+    tail = column.take(slice(max(0, len(column) - _GLANCE), None)).numbers(False)
     if not tail[-1] > np.fmax.reduce(tail[:-1]):
         return False
     values = np.nan_to_num(column.numbers(False)[:-1])

@@ -1,7 +1,7 @@
 """A data frame, records or an array as columns of any type, found by name."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._data.matrices import check_width, refuse_lazy
-from tallymeans._data.table.cells import folded
+from tallymeans._data.table.cells import folded, is_missing
 from tallymeans._data.table.columns import Column
 from tallymeans._engine.rows import Shaped
 from tallymeans._engine.threads import run_all
@@ -55,6 +55,30 @@ def as_table(X: Any, owner: str) -> Table:
     if not names:
         raise ValueError(f"{owner} needs at least one row and column, but X has no columns.")
     return table_of(names)
+
+
+class Texts(Table):
+    """One column, which was given as a plain sequence of strings."""
+
+
+def as_texts(X: Any, name: Hashable, is_sure: bool = False) -> Texts | None:
+    """None unless X is one flat sequence with strings in it; or if sure, with only gaps."""
+    if isinstance(X, str | bytes):
+        raise ValueError("Expected a table or a sequence of texts, not one string: pass a list.")
+    if nw.dependencies.is_into_series(X):
+        X = nw.from_native(X, series_only=True).to_list()
+    elif isinstance(X, Iterator):
+        X = list(X)
+    if not (isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)) or not len(
+        X
+    ):
+        return None
+    first = next(
+        (cell for cell in X if np.ndim(cell) or not is_missing(cell)), "" if is_sure else None
+    )
+    if not isinstance(first, str):
+        return None
+    return Texts([Column(name, np.fromiter(X, object, len(X)), range(len(X)))], len(X))
 
 
 def matching_table(

@@ -22,6 +22,7 @@ _ID_DIGITS = 6
 _FEW_GRADES = 12
 _STRAY_SHARE = 0.05  # of the distinct cells
 _READ_TEXTS = 200
+_MANY_TEXTS = 500  # are varied, however often each is repeated
 _ZERO_LED = re.compile(r"0\d+")
 _IDEOGRAPH = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 
@@ -144,7 +145,7 @@ def _is_near_unique(column: Column) -> bool:
 def _is_prose(column: Column) -> bool:
     """Varied texts that are long, or unlike names have several words mostly in small letters."""
     texts = [cell for cell in column.distinct()[0] if isinstance(cell, str)]
-    if len(texts) < _LEAST_ROWS or len(texts) < 0.3 * _counts(column).sum():
+    if len(texts) < _LEAST_ROWS or len(texts) < min(_MANY_TEXTS, 0.3 * _counts(column).sum()):
         return False
     texts = texts[:: 1 + len(texts) // _READ_TEXTS]
     words = [word for text in texts for word in text.split() if word[0].isalpha()]

@@ -48,15 +48,15 @@ class CategoryTally(Tally):
     @staticmethod
     def of(labelled: LabelledRows, least_levels: Any) -> "CategoryTally":
         if (guessed := _guess_levels(labelled, least_levels)) is not None:
-            tally = CategoryTally._within(labelled, guessed)
+            tally = CategoryTally.within(labelled, guessed)
             if not tally.counts[:, tally.starts[1:] - 1].any():
                 return tally._resized(np.maximum(tally._levels_seen(), least_levels))
-        return CategoryTally._within(
+        return CategoryTally.within(
             labelled, np.maximum(_highest_codes(labelled) + 1, least_levels)
         )
 
     @staticmethod
-    def _within(labelled: LabelledRows, n_levels: Array) -> "CategoryTally":
+    def within(labelled: LabelledRows, n_levels: Array) -> "CategoryTally":
         """A code beyond its column's levels is counted in the last one."""
         k, d = labelled.n_labels, labelled.rows.n_columns
         starts = level_starts(n_levels, k)

@@ -2,8 +2,8 @@ add_languages('c', 'cython', native: false)
 
 # Each of these is compiled for every instruction set.
 vector_kernels = [
-  'bayes/count', 'bayes/count_codes', 'bayes/decide', 'bayes/moments', 'bayes/score',
-  'bayes/score_cells', 'bayes/screen',
+  'bayes/count', 'bayes/count_codes', 'bayes/decide', 'bayes/loss', 'bayes/moments',
+  'bayes/score', 'bayes/score_cells', 'bayes/screen',
   'kmeans/dense/assign', 'kmeans/dense/distance', 'kmeans/dense/means', 'kmeans/dense/sieve',
   'kmeans/refine/split', 'kmeans/refine/ward',
   'kmeans/search/clusters', 'kmeans/search/hartigan', 'kmeans/search/shortlist',
@@ -12,7 +12,10 @@ vector_kernels = [
   'read/csr',
 ]
 # These gain nothing from wider vectors, and are compiled once.
-scalar_kernels = ['bayes/bins', 'read/gather', 'runtime/distinct', 'runtime/waiting', 'text/words']
+scalar_kernels = [
+  'bayes/bins', 'bayes/evidence', 'read/gather', 'runtime/distinct', 'runtime/waiting',
+  'text/words',
+]
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

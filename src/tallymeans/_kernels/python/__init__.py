@@ -10,6 +10,8 @@ from tallymeans._kernels.python.bayes import (
     count,
     count_codes,
     decide,
+    evidence,
+    loss,
     moments,
     score,
     score_cells,

@@ -10,18 +10,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.parameters import check_number
-from tallymeans._base.tabular import TableEstimator, column_attributes
+from tallymeans._base.tabular import column_attributes
 from tallymeans._data.fields import Fields
 from tallymeans._data.labels import encode_labels
-from tallymeans._data.table.encoders import Levels, warn_of_respellings
-from tallymeans._data.table.margins import warn_of_margins
-from tallymeans._data.table.parsing import parsed
 from tallymeans._data.table.reading import Table
-from tallymeans._data.table.schema import ColumnKind, read_choices, warn_of_dropped
+from tallymeans._data.table.schema import ColumnKind, Schema, read_choices
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.discrete import DiscreteNB
-from tallymeans.bayes.explanation import Factor
+from tallymeans.bayes.mixed.base import TableNB
 from tallymeans.bayes.mixed.kinds import decide_kinds
 from tallymeans.bayes.mixed.probabilities import (
     GivenLevels,
@@ -36,7 +32,7 @@ from tallymeans.bayes.mixed.sketch import Sketch
 from tallymeans.bayes.mixed.tally import TableTally, blank_parts
 
 
-class MixedNB(TableEstimator, DiscreteNB[TableTally]):
+class MixedNB(TableNB, DiscreteNB[TableTally]):
     """Naive Bayes on a data frame or an array as it was loaded, with a likelihood for each column.
 
     Text, category and boolean columns are categorical. A column of numbers or dates is Gaussian
@@ -71,7 +67,6 @@ class MixedNB(TableEstimator, DiscreteNB[TableTally]):
     force_alpha = True
     _private_attributes = ("_is_by_name", "_mixed", "_product")
     _mixed: TableTally | None
-    _product: ProductLikelihood
 
     def __init__(
         self,
@@ -129,33 +124,16 @@ class MixedNB(TableEstimator, DiscreteNB[TableTally]):
         read_choices(self.columns, list(KINDS))
         super()._check_parameters(n_classes, n_columns)
 
-    def _read_more(self, X: Any) -> Table:
-        return self._matching(X)
-
-    def _learn(
-        self,
-        labelled: LabelledRows[Table],
-        classes: Array,
-        columns: dict[str, Any],
-        earlier: TableTally | None,
-    ) -> None:
-        if earlier is None:
-            self._check_model(len(classes), labelled.rows.n_columns)
-            columns = columns | {"columns_": decide_kinds(labelled, self.columns)}
-            warn_of_dropped(type(self).__name__, columns["columns_"], self.columns)
-        table, kinds = parsed(labelled.rows, columns["columns_"], may_settle=True)
-        if earlier is None:
-            warn_of_margins(table, kinds)
-        super()._learn(labelled.with_rows(table), classes, columns | {"columns_": kinds}, earlier)
-        self._warn_of_respellings(earlier)
-
-    def _warn_of_respellings(self, earlier: TableTally | None = None) -> None:
-        for key, part in self._tally_so_far().parts.items():
-            if isinstance(part.encoder, Levels):
-                known: Any = (
-                    earlier.parts[key].encoder if earlier and key in earlier.parts else None
-                )
-                warn_of_respellings(part.encoder.respellings(known))
+    def _decide_kinds(self, labelled: LabelledRows[Table], n_rows: int = 0) -> Schema:
+        """Bins, and whether to use them, are left to the columns' sketches."""
+        choices = read_choices(self.columns, list(KINDS))
+        kinds = decide_kinds(labelled, choices, n_rows)
+        for name, kind in kinds.items():
+            if kind.kind == "numeric":
+                kinds[name] = kind._replace(kind="gaussian", learns="kind")
+            elif name in choices and choices[name].kind == "binned":
+                kinds[name] = kind._replace(learns="bins")
+        return kinds
 
     def _settled(
         self, tally: TableTally, columns: dict[str, Any]
@@ -198,30 +176,6 @@ class MixedNB(TableEstimator, DiscreteNB[TableTally]):
             "_mixed": tally,
             "_product": likelihood,
         }
-
-    def _likelihood(self) -> ProductLikelihood:
-        return self._product
-
-    def _names(self, given: Any) -> Array:
-        return super()._names(self.columns_ if given is None and self._is_by_name else given)
-
-    def _tally_names(self, tally: TableTally, names: Array) -> Array:
-        name_of = dict(zip(self.columns_, names, strict=True))
-        by_part = [part.encoder.slot_names(name_of) for part in tally.parts.values()]
-        return np.concatenate([np.empty(0, object), *by_part])
-
-    def _factors(self, rows: Any, names: Array) -> list[Factor]:
-        name_of = dict(zip(self.columns_, names, strict=True))
-        kept = rows.take(np.arange(rows.n_rows))
-        return [
-            Factor(
-                encoder.encode(rows),
-                likelihood,
-                encoder.feature_names(name_of),
-                None if encoder.is_solitary else [kept.columns[name] for name in encoder.kinds],
-            )
-            for encoder, likelihood in self._product.factors
-        ]
 
     def _traits(self) -> dict[str, Any]:
         used = {name: kind for name, kind in self.columns_.items() if kind.kind != "drop"}

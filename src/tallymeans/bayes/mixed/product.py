@@ -1,8 +1,8 @@
 """The family and the likelihood of a whole table: the product of its parts'."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,9 @@ class ProductFamily(Learning[TableTally, Table]):
         for (family, part), (_, own) in zip(self._families(tally), likelihood.factors, strict=True):
             yield family, part, own
 
+    def blank_parts(self) -> dict[Hashable, Part]:
+        return blank_parts(self.kinds)
+
     def tally(self, labelled: LabelledRows[Table]) -> TableTally:
         return TableTally.of(labelled, self.kinds)
 
@@ -111,11 +114,12 @@ class ProductFamily(Learning[TableTally, Table]):
     def restore(
         self, stored: list[Fields], class_weights: Floats
     ) -> tuple[TableTally, ProductLikelihood]:
-        parts, factors = {}, []
+        parts, factors, blanks = {}, [], self.blank_parts()
+        keys = {frozenset(blank.encoder.kinds): key for key, blank in blanks.items()}
         for fields in stored:
             kinds = {name: self.kinds[name] for name in fields.raw("columns")}
-            ((key, blank),) = blank_parts(kinds).items()
-            part = blank._replace(encoder=blank.encoder.restored(fields))
+            blank = blanks[key := keys[frozenset(kinds)]]
+            part = blank._replace(encoder=replace(blank.encoder, kinds=kinds).restored(fields))
             width = int(part.encoder.starts(len(class_weights))[-1])
             tally, likelihood = part.family(self.parameters).restore(fields, class_weights, width)
             parts[key] = part._replace(tally=tally)

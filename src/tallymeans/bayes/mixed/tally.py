@@ -95,7 +95,7 @@ class TableTally(Tally):
     def of(labelled: LabelledRows[Table], kinds: Schema) -> "TableTally":
         n_rows = labelled.rows.n_rows
         blanks = blank_parts({name: kind for name, kind in kinds.items() if not kind.learns})
-        spans = _even_spans(n_rows, _TILE_ROWS)
+        spans = row_spans(n_rows, _TILE_ROWS)
         width = max(1, _TILE_CELLS // spans[0].stop)
         groups = [
             (key, Part(blank.family_type, type(blank.encoder)(dict(columns[some]))))
@@ -103,13 +103,24 @@ class TableTally(Tally):
             for columns in [list(blank.encoder.kinds.items())]
             for some in cut(range(len(columns)), width)
         ]
-        totals = _tally_tiles(labelled, spans, [part for _, part in groups])
+        totals = tally_tiles(labelled, spans, [part for _, part in groups])
         by_key: dict[Hashable, list[Part]] = {}
         for (key, _), part in zip(groups, totals, strict=True):
             by_key.setdefault(key, []).append(part)
         parts = {key: first.beside(rest) for key, (first, *rest) in by_key.items()}
-        sketches = _sketch_tiles(labelled, kinds)
-        tallies = [*(part.tally for part in totals), *(each.moments for each in sketches.values())]
+        return TableTally.of_parts(labelled, parts, _sketch_tiles(labelled, kinds))
+
+    @staticmethod
+    def of_parts(
+        labelled: LabelledRows[Table],
+        parts: dict[Hashable, Part],
+        sketches: dict[Hashable, Sketch] | None = None,
+    ) -> "TableTally":
+        sketches = sketches or {}
+        tallies = [
+            *(p.tally for p in parts.values()),
+            *(each.moments for each in sketches.values()),
+        ]
         if tallies:
             return TableTally(tallies[0].class_weights, parts, sketches)
         class_weights = np.bincount(labelled.labels, labelled.weights, labelled.n_labels)
@@ -136,6 +147,8 @@ class TableTally(Tally):
         return Part(blank.family_type, Levels({name: kind}, [kind.bins]), tally)
 
     def _unsketched(self) -> dict[Hashable, Part]:
+        if not self.sketches:
+            return self.parts
         return {
             key: part.only(kinds)
             for key, part in self.parts.items()
@@ -165,7 +178,7 @@ class TableTally(Tally):
         return TableTally(place(self.class_weights, positions, n_classes), parts, sketches)
 
 
-def _tally_tiles(
+def tally_tiles(
     labelled: LabelledRows[Table], spans: list[slice], groups: list[Part]
 ) -> list[Part]:
     """Each group's total. Tiles go in waves, so that only a few tallies are held at once."""
@@ -198,7 +211,8 @@ def _sketch_tiles(labelled: LabelledRows[Table], kinds: Schema) -> dict[Hashable
         ]
 
     columns = [(name, kind) for name, kind in kinds.items() if kind.learns]
-    spans, sketches = _even_spans(labelled.rows.n_rows, _TILE_CELLS // _SKETCHED_TOGETHER), {}
+    spans = row_spans(labelled.rows.n_rows, _TILE_CELLS // _SKETCHED_TOGETHER)
+    sketches: dict[Hashable, Sketch] = {}
     groups = [dict(columns[some]) for some in cut(range(len(columns)), _SKETCHED_TOGETHER)]
     for wave in cut(range(len(groups)), math.ceil(4 * thread_count() / len(spans))):
         found = map_columns(sketch, list(itertools.product(groups[wave], spans)), spans[0].stop)
@@ -207,5 +221,5 @@ def _sketch_tiles(labelled: LabelledRows[Table], kinds: Schema) -> dict[Hashable
     return sketches
 
 
-def _even_spans(n_rows: int, most: int) -> list[slice]:
+def row_spans(n_rows: int, most: int) -> list[slice]:
     return cut(range(n_rows), math.ceil(n_rows / math.ceil(n_rows / most)))

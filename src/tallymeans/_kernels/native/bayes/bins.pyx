@@ -32,7 +32,7 @@ def count_cells(values, labels, weights, Py_ssize_t k, int shift, Py_ssize_t mos
     order, and their weights (m, k).
     """
     cdef list owner = []
-    cdef Py_ssize_t i, n = len(values)
+    cdef Py_ssize_t i, place, n = len(values)
     cdef const double *value = doubles(values, n)
     cdef const int64_t *bits = <const int64_t *>value
     cdef const int32_t *label = ints(labels, n)
@@ -52,7 +52,8 @@ def count_cells(values, labels, weights, Py_ssize_t k, int shift, Py_ssize_t mos
             if value[i] != value[i] or (weight != NULL and weight[i] == 0):
                 continue
             cell = -((bits[i] & INT64_MAX if bits[i] < 0 else -bits[i]) >> found.shift)
-            found.weights[place_of(&found, cell) * k + label[i]] += 1 if weight == NULL else weight[i]
+            place = place_of(&found, cell)
+            found.weights[place * k + label[i]] += 1 if weight == NULL else weight[i]
             while found.n_cells > most:
                 coarsen(&found)
     order = cells[:found.n_cells].argsort()
@@ -160,3 +161,27 @@ cdef Py_ssize_t best_cut(
 
 cdef inline double table_cost(Side side) noexcept nogil:
     return side.n_classes * side.information / side.weight
+
+
+def find_bins(values, cuts, out):
+    """Reads values (n,) and cuts in order. Writes out (n,) int32: bins from 1, or 0 for NaN."""
+    cdef list owner = []
+    cdef Py_ssize_t i, step, first, n = len(values), n_cuts = len(cuts)
+    cdef const double *value = doubles(values, n)
+    cdef const double *given = doubles(cuts, n_cuts)
+    cdef int32_t *bins = ints(out, n)
+    cdef Py_ssize_t size = 1 << int(n_cuts).bit_length()
+    cdef double *ends = <double *>scratch(owner, size * sizeof(double))
+    with nogil:
+        for i in range(size):
+            ends[i] = given[i] if i < n_cuts else INFINITY
+        # Many searches take each step together, so that none waits for its own last one.
+        for first from 0 <= first < n by 64:
+            memset(bins + first, 0, min(64, n - first) * sizeof(int32_t))
+            step = size >> 1
+            while step:
+                for i in range(first, min(first + 64, n)):
+                    bins[i] += step * (ends[bins[i] + step - 1] < value[i])
+                step >>= 1
+            for i in range(first, min(first + 64, n)):
+                bins[i] += value[i] == value[i]

@@ -1,6 +1,7 @@
 """From joint log-likelihoods to classes and probabilities."""
 
 cimport numpy as cnp
+from bayes.exp cimport exp_of_negative
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -12,11 +13,6 @@ cnp.import_array()
 cdef enum:
     BATCH = 1024  # scores exponentiated at a time
     FEW_CLASSES = 256  # with more, a row fills the vectors by itself
-
-cdef double[14] INVERSE_FACTORIALS
-INVERSE_FACTORIALS[0] = 1
-for n in range(1, 14):
-    INVERSE_FACTORIALS[n] = INVERSE_FACTORIALS[n - 1] / n
 
 
 def best_classes(scores, log_prior, out):
@@ -138,21 +134,3 @@ cdef inline void subtract_largest(double *scores, const double *prior, Py_ssize_
     for i in range(k):
         # The test lets infinite scores share the certainty, where a difference would be NaN.
         scores[i] = 0.0 if scores[i] == largest else scores[i] - largest
-
-
-cdef inline f64s exp_of_negative(f64s x) noexcept nogil:
-    """exp(x) = 2 ** n * exp(r) with |r| <= log(2) / 2; zero below the normal numbers."""
-    # Adding this leaves round(x / log 2) + 1023, the exponent field of 2 ** n, in the last bits.
-    cdef f64s rounder = f64_broadcast(1.5 * 2.0 ** 52 + 1023)
-    cdef f64s clamped = f64_max(x, f64_broadcast(-708))
-    cdef f64s rounded = f64_fma(clamped, f64_broadcast(1.4426950408889634), rounder)
-    cdef f64s n = rounded - rounder
-    # log(2) comes in two parts, the first short enough for its product to be exact.
-    cdef f64s r = (
-        clamped - n * f64_broadcast(0.693145751953125) - n * f64_broadcast(1.4286068203094173e-06)
-    )
-    cdef f64s series = f64_broadcast(INVERSE_FACTORIALS[13])
-    cdef int power
-    for power in range(12, -1, -1):
-        series = f64_fma(series, r, f64_broadcast(INVERSE_FACTORIALS[power]))
-    return f64_select(f64_less(x, clamped), f64_broadcast(0), series * f64_shift_left(rounded, 52))

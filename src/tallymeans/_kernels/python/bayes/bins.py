@@ -43,6 +43,10 @@ def mdl_cuts(weights: Floats, is_start: Array) -> None:
             pending += [(first, first + best + 1), (first + best + 1, stop)]
 
 
+def find_bins(values: Floats, cuts: Floats, out: Labels) -> None:
+    out[:] = np.where(np.isnan(values), 0, 1 + cuts.searchsorted(values))
+
+
 def _information(weights: Floats) -> Floats:
     """The entropy of the classes along the last axis, times their weight."""
     total = weights.sum(axis=-1)
