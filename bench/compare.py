@@ -199,9 +199,10 @@ def compare_seeded(work, name, X, k, floor, seconds=0.0, most_inertia=None):
     limit = limits.seeding(seeded, k) + limits.lloyd(X, k, n_passes)
     note = f"mean inertia {excess:+.3%} {verdict(excess <= 1e-9)}"
     if most_inertia:
-        # The figures of version 0.1.0 are kept to five digits.
-        is_as_good = float(f"{inertias[1]:.5g}") <= most_inertia
-        note += f", {inertias[1] / most_inertia - 1:+.3%} on 0.1.0 {verdict(is_as_good)}, "
+        # The figures of version 0.1.0 are means over 20 seeds, kept to five digits.
+        mean = np.mean([tallymeans.KMeans(k, random_state=s).fit(X).inertia_ for s in range(20)])
+        is_as_good = float(f"{mean:.5g}") <= most_inertia
+        note += f", {mean / most_inertia - 1:+.3%} on 0.1.0 {verdict(is_as_good)}, "
         note += memory_note(partial(models[0].fit, X), workloads.k_means_bound(X, k))
     report(work, *times, limit, floor, note)
 

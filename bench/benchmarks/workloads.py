@@ -209,11 +209,11 @@ SAME_START = {
     "Birch1, k=100": (birch1, 100),
 }
 
-#: name: (data, k, floor, the mean inertia of version 0.1.0 on the real data with seeds 0 to 4)
+#: name: (data, k, floor, the mean inertia of version 0.1.0 on the real data with seeds 0 to 19)
 AS_CALLED = {
-    "MNIST, k=10": (mnist_floats, 10, 6, 1.5299e11),
-    "GloVe, k=100": (glove, 100, 6, 1.5646e6),
-    "Pixels, k=64": (pixels, 64, 6, 1107.4),
-    "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3.5, 10889),
-    "SMS tf-idf, k=20": (sms_tfidf, 20, 1, 5181.4),
+    "MNIST, k=10": (mnist_floats, 10, 6, 1.5300e11),
+    "GloVe, k=100": (glove, 100, 6, 1.5650e6),
+    "Pixels, k=64": (pixels, 64, 6, 1109.0),
+    "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3.5, 10894),
+    "SMS tf-idf, k=20": (sms_tfidf, 20, 1, 5180.3),
 }

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -185,6 +186,27 @@ def test_rows_that_are_equal_by_chance_are_not_copies(n_copies):
     assert loss(WeightedNB().fit(X[:4000], y[:4000]), X[4000:], y[4000:]) < 0.56
 
 
+def test_repeats_and_large_weights_among_few_columns():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.choice(list("abcdef"), (3300, 3)))
+    y, rows = random.random(3300) < 0.3 + 0.4 * (X[0] < "d"), np.arange(300)
+    once = loss(WeightedNB().fit(X[:300], y[:300]), X, y)
+    assert_allclose(loss(WeightedNB().fit(X.iloc[rows.repeat(5)], y[rows.repeat(5)]), X, y), once)
+    for weights in (2, 1000, 1e-6, random.uniform(500, 1500, 300), random.integers(500, 1500, 300)):
+        assert loss(WeightedNB().fit(X[:300], y[:300], weights), X, y) < 1.03 * once
+
+
+def test_a_table_of_counts():
+    X, y = [["a"], ["a"], ["b"], ["b"]], [0, 1, 0, 1]
+    model = WeightedNB().fit(X, y, [900, 100, 300, 700])
+    assert_allclose(model.predict_proba(X[1:3])[:, 1], [0.1, 0.7], atol=0.01)
+
+
+def test_a_first_batch_that_lacks_a_class_is_pointed_out():
+    with pytest.warns(UserWarning, match=r"none of the classes \['moved'\]"):
+        WeightedNB().partial_fit(X, Y, ["leaves", "moved", "stays"])
+
+
 def test_a_weight_is_so_many_copies():
     weights = np.arange(len(Y)) % 4
     rows = np.arange(len(Y)).repeat(weights)
@@ -234,7 +256,9 @@ def test_an_explanation_sums_to_the_log_odds_and_names_pairs():
     assert model.top_features(1)["leaves"] == ["debt = (missing)"]
 
 
-@pytest.mark.parametrize("form", [list, np.array, pd.Series, pl.Series, iter])
+@pytest.mark.parametrize(
+    "form", [list, np.array, pd.Series, pl.Series, iter, pd.Index, pd.array, pa.array]
+)
 def test_a_plain_sequence_of_strings(form):
     X, y = accounts(900, text=True)
     expected = WeightedNB().fit(X[["note"]], y).predict_proba(X)

@@ -181,3 +181,8 @@ def test_a_step_leaves_no_prefix_in_a_name():
     columns = make_column_transformer((make_pipeline(StandardScaler()), list(WINES)))
     model = make_pipeline(columns, tallymeans.KMeans(3, random_state=0)).fit(WINES)
     assert set(tallymeans.describe(model, WINES).to_frame()["column"]) <= set(WINES)
+
+
+def test_two_clear_clusters_get_no_warning():
+    X = np.random.default_rng(0).normal(size=(400, 2)) + 20 * (np.arange(400) % 2)[:, None]
+    assert choose_k(X, range(2, 7)).best_k == 2

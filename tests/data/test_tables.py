@@ -152,6 +152,31 @@ def test_a_column_in_two_spellings_is_refused(new, texts, message):
         new().fit(pd.DataFrame({"x": texts * 150}), Y)
 
 
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["736", "2.043", "1.200"], "'2.043' is read with a decimal point"),
+        (["25/03/65", "25/03/70", "26/03/70"], "'25/03/65' is read as in 2065"),
+        (["24-01-05", "24-02-17", "24-03-28"], "'24-01-05' is read with its year last"),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out(new, texts, message):
+    with pytest.warns(UserWarning, match=message):
+        new().fit(pd.DataFrame({"x": texts * 100}), Y)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("$(5.50)", -5.5),
+        ("2024-03-01 10:00:00 UTC", "2024-03-01 10:00:00"),
+        ("1 Sept 2024", "2024-09-01"),
+    ],
+)
+def test_rarer_spellings(text, value):
+    assert MixedKMeans(1).fit([[text]]).cluster_centers_[0, 0] == value
+
+
 def test_whole_numerals_are_what_predicts_better():
     codes = RANDOM.permutation(40)[RANDOM.integers(20, size=300) * 2 + Y]
     X = pd.DataFrame({"amount": AMOUNTS.astype(int) // 10, "code": codes}).astype(str)

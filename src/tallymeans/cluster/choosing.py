@@ -214,6 +214,5 @@ def _warn_of_one_column(names: Array, labelled: LabelledRows) -> None:
 
 
 def _warn_of_the_edge(best_k: int, tried: list[int]) -> None:
-    if best_k in (tried[0], tried[-1]):
-        advice = "X may have no clear clusters" if best_k == 2 else "try a wider range"
-        warn(f"The best k, {best_k}, is at the edge of the range: {advice}.")
+    if best_k in (tried[0], tried[-1]) and best_k > 2:
+        warn(f"The best k, {best_k}, is at the edge of the range: try a wider one.")

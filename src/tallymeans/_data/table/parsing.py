@@ -17,6 +17,7 @@ from tallymeans._data.table.spelling import (
     POINT,
     Readings,
     date_readings,
+    doubt_about,
     number_readings,
     tidied,
 )
@@ -122,6 +123,9 @@ class Cells:
                 f"Column {name!r} holds {what}, but {self._column.first_of(rows)}. "
                 f"Such cells, {rows.sum():,} in all, are taken as missing."
             )
+        texts = [cell.text for cell in self.all if cell.text and cell.readings]
+        if doubt := doubt_about(texts, self._is_dates, kind.spelling):
+            found.append(f"In column {name!r}, {doubt}.")
         is_percent = ["%" in (cell.text or "") and bool(cell.readings) for cell in self.all]
         if any(is_percent) and not kind.is_percent:
             found.append(

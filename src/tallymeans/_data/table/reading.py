@@ -67,11 +67,11 @@ def as_texts(X: Any, name: Hashable, is_sure: bool = False) -> Texts | None:
         raise ValueError("Expected a table or a sequence of texts, not one string: pass a list.")
     if nw.dependencies.is_into_series(X):
         X = nw.from_native(X, series_only=True).to_list()
-    elif isinstance(X, Iterator):
+    elif hasattr(X, "to_pylist") and not has_names(X):
+        X = X.to_pylist()
+    elif isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and not sparse.issparse(X)):
         X = list(X)
-    if not (isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)) or not len(
-        X
-    ):
+    if not (isinstance(X, list | tuple) and X):
         return None
     first = next(
         (cell for cell in X if np.ndim(cell) or not is_missing(cell)), "" if is_sure else None

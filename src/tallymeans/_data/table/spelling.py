@@ -27,9 +27,13 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)", re.A)
 CURRENCY = re.compile(r"(?:[A-Z]{1,2})?[$\xa2-\xa5\u20a0-\u20bf]")
 
 _LONGEST = 80  # characters
+_DOUBTED = 2000  # texts
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_SHORT_YEAR = re.compile(r"(\d\d?)[-/. ]\w{1,3}[-/. ](\d\d)(?!\d)", re.A)
 #: Minus and curly quotes become plain, and characters of no width go.
 _LOOKALIKES = str.maketrans("\u2212\u2018\u2019\u201c\u201d", "-''\"\"", "\u200b\ufeff\xad")
 _AFFIXED = re.compile(
+    rf"(?:{CURRENCY.pattern} ?(?=\())?"
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?:{CURRENCY.pattern})? ?(?P<inner_sign>-)?"
     rf"(?P<body>[\d.,][\d.,' ]*?(?:[eE][+-]?\d{{1,3}})?) ?(?:{CURRENCY.pattern}|%)?(?(open)\))",
     re.A,
@@ -92,6 +96,7 @@ def date_readings(text: str) -> Readings:
     """Of a tidied text, as seconds from 1970. It is in UTC unless it says otherwise."""
     if len(text) > _LONGEST:
         return {}
+    text = text.removesuffix(" UTC")
     if ISO_DATE.match(text) and (seconds := seconds_of(text)) is not None:
         return {"": seconds}
     seconds = 0.0
@@ -107,9 +112,29 @@ def _days(text: str) -> Readings:
     for shape, formats in _DATE_FORMS:
         for spelling, form in formats if shape.fullmatch(text) else ():
             with contextlib.suppress(ValueError):
-                day = datetime.datetime.strptime(re.sub(r"[-/., ]+", "/", text), form)
+                parts = re.sub(r"[-/., ]+", "/", text).lower().replace("sept/", "sep/")
+                day = datetime.datetime.strptime(parts, form)
                 readings[spelling] = day.replace(tzinfo=datetime.UTC).timestamp()
     return _unless_alike(readings)
+
+
+def doubt_about(texts: list[str], is_dates: bool, spelling: str) -> str:
+    """Why a column's distinct, tidied texts may mean something else than they are read as."""
+    if not is_dates:
+        dotted = [text for text in texts[:_DOUBTED] if "." in text]
+        has_hundreds = any(len(text) == 3 and text.isdecimal() for text in texts[:_DOUBTED])
+        if not spelling and dotted and has_hundreds and all(map(_THOUSANDS.fullmatch, dotted)):
+            return f"{dotted[0]!r} is read with a decimal point. For thousands, give {COMMA!r}"
+        return ""
+    short = [found for text in texts[:_DOUBTED] if (found := _SHORT_YEAR.match(text))]
+    if late := [found[0] for found in short if 50 <= int(found[2]) < 69]:
+        return (
+            f"{late[0]!r} is read as in 20{late[0][-2:]}. For the last century, write years in full"
+        )
+    firsts, lasts = ({int(found[part]) for found in short} for part in (1, 2))
+    if short and 2 * len(firsts) < len(lasts) and max(lasts) <= 31 and min(firsts) > 12:
+        return f"{short[0][0]!r} is read with its year last. If that is first, write it in full"
+    return ""
 
 
 def _unless_alike(readings: Readings) -> Readings:

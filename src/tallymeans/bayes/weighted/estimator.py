@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.parameters import check_number, check_whole
-from tallymeans._data.errors import as_floats, refuse
+from tallymeans._data.errors import as_floats, refuse, warn
 from tallymeans._data.fields import Fields
 from tallymeans._data.labels import positions_in
 from tallymeans._data.table.reading import Table, Texts, as_texts
@@ -28,7 +28,7 @@ from tallymeans.bayes.weighted.selection import choose_terms
 from tallymeans.bayes.weighted.terms import Terms
 
 KINDS = ("numeric", "categorical", "text")
-_TEXTS = "text"  # the name of the one column that a plain sequence of strings is
+_TEXTS = "text"  # the name of the one column that a nameless sequence of strings is
 
 
 class WeightedNB(TableNB):
@@ -48,8 +48,8 @@ class WeightedNB(TableNB):
     class_weight : "balanced" or dict, optional
         Multiplies the weight of each class's rows. "balanced" goes by the first batch.
     terms : dict, optional
-        Another model's `terms_`. The fit then only counts, under that model's columns, pairs and
-        weights, so the two can be merged.
+        Another model's `terms_`. The fit then only counts, under that model's columns, pairs,
+        weights and `class_weight`, so the two can be merged.
 
     Attributes
     ----------
@@ -130,7 +130,8 @@ class WeightedNB(TableNB):
             )
 
     def _read_first(self, X: Any) -> tuple[Any, dict[str, Any]]:
-        if (table := as_texts(X, _TEXTS)) is None:
+        name = own if isinstance(own := getattr(X, "name", None), str) and own else _TEXTS
+        if (table := as_texts(X, name)) is None:
             return super()._read_first(X)
         return table, {"n_features_in_": 1, "_is_by_name": True}
 
@@ -150,7 +151,7 @@ class WeightedNB(TableNB):
             return {name: kinds[name] for name in names}
         choices = read_choices(self.columns, KINDS)
         if isinstance(labelled.rows, Texts):
-            choices.setdefault(_TEXTS, Choice("text"))
+            choices.setdefault(next(iter(labelled.rows.columns)), Choice("text"))
         return decide_kinds(labelled, choices, n_rows)
 
     def _learn_parsed(
@@ -184,6 +185,11 @@ class WeightedNB(TableNB):
         if not sizes.any():
             raise ValueError(
                 "The first batch fixes the terms and their weights, so it needs some weight."
+            )
+        if not sizes.all():
+            warn(
+                f"The terms and their weights are fixed by these rows, which have none of the "
+                f"classes {classes[sizes == 0][:10].tolist()}. Start with a shuffled batch."
             )
         factors = np.ones(len(classes))
         if isinstance(self.class_weight, Mapping):

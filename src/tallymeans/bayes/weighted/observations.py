@@ -27,6 +27,7 @@ _DISTINCT_SHARE = 0.3
 #: Equal rows are copies if there are enough different ones, few would be equal by chance, and few
 #: come with several labels.
 _LEAST_PATTERNS, _MOST_CHANCE, _MOST_CONFLICTS = 30, 0.05, 0.1
+_SMALL_COUNT = 10
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,8 +35,8 @@ class Observations(NamedTuple):
     """Distinct labelled rows, in a random order."""
 
     labelled: LabelledRows[Table]  # with only the columns of text
-    n_rows: int  # that they came from
-    are_copies: bool
+    #: The weight of one observation, unless equal rows are copies: then each of these is one.
+    unit: float | None
     levels: Levels
     bins: dict[Hashable, Bins]
     codes: Labels  # (columns, rows): the cells
@@ -87,7 +88,22 @@ def observe(whole: LabelledRows[Table], kinds: Schema) -> Observations:
     )
     distinct = LabelledRows(texts.take(firsts), labelled.labels[firsts], k, weights)
     bins = {name: bins for name, (bins, _) in found.items()}
-    return Observations(distinct, table.n_rows, are_copies, levels, bins, codes, stands_for)
+    unit = None if are_copies else _unit(weights, table.n_rows, len(firsts) > n_patterns)
+    return Observations(distinct, unit, levels, bins, codes, stands_for)
+
+
+def _unit(weights: Floats, n_rows: int, has_conflicts: bool) -> float:
+    """The weight of one observation, from those of the distinct rows.
+
+    Whole weights are counts if they are small, or if no row comes twice, as in a table of counts.
+    """
+    mean = float(weights.sum()) / n_rows
+    are_whole = weights.max() < 2**53 and (weights == weights.round()).all()
+    if not (are_whole and (mean <= _SMALL_COUNT or len(weights) == n_rows)):
+        return mean
+    # Where chance has a part, a common factor means that the whole table was repeated.
+    is_telling = has_conflicts and len(weights) >= _LEAST_PATTERNS
+    return float(np.gcd.reduce(weights.astype(np.int64))) if is_telling else 1.0
 
 
 def _sampled(

@@ -263,11 +263,9 @@ def _in_units(observations: Observations) -> tuple[Floats, Floats, Floats]:
     """Each class's unit; and in those, each distinct row's amount and the part that is left out."""
     labelled = observations.labelled
     labels, weights, k = labelled.labels, np.asarray(labelled.weights), labelled.n_labels
-    if observations.are_copies:
+    if (unit := observations.unit) is None:
         sizes = np.bincount(labels, minlength=k)
         units = np.bincount(labels, weights, k) / np.maximum(sizes, 1)
         units[sizes == 0] = weights.mean()
         return units, (amounts := weights / units[labels]), amounts
-    # Weights that average less than 1 are shares of the rows, and not fewer rows.
-    unit = min(1.0, weights.sum() / observations.n_rows)
     return np.full(k, unit), (amounts := weights / unit), np.minimum(amounts, 1)

@@ -24,7 +24,7 @@ _FULL_PATIENCE = 60
 #: A quick search refines a stage only if that gained this much in the last, or if the new rows
 #: raise the mean error by more than fitting to few rows explains.
 _LARGE_GAIN, _SURPRISE = 0.01, 1.2
-_FIRST_STAGE = 8  # rows a cluster, at least
+_FIRST_STAGE, _MANY_ROWS = 8, 30  # rows a cluster: the fewest, and enough to show its shape
 #: Rounding to 16 bits blurs a squared distance below about this share of the two squared norms.
 _BLUR = 1e-6
 
@@ -41,11 +41,15 @@ class Found(NamedTuple):
 
 
 class Thoroughness(NamedTuple):
-    """`refine` is as in `KMeans`. A quick search takes each row once, unless refinement pays."""
+    """`refine` is as in `KMeans`. A quick search takes each row once, unless refinement pays.
+
+    A sample it takes twice, if that has enough rows for the gain to carry over to the others.
+    """
 
     refine: bool | str = "auto"
     is_quick: bool = False
     batch_size: int | None = None
+    is_sample: bool = False
 
 
 @with_settings_fixed
@@ -80,6 +84,8 @@ def search(
             )
             if patience > 2 * stage.proposal_cost:
                 refine(stage, Effort(patience, tolerance, stage.passes_left))
+        elif thoroughness.is_sample and size == n >= _MANY_ROWS * k:
+            stage.descend(most_passes=1)
         if task.is_called_off:
             break
     n, error = partition.n_admitted, partition.error() * rows.mean_weight / rows.scale**2
@@ -113,7 +119,7 @@ def _tolerance(n_rows: int, k: int, n_columns: int) -> float:
 def _patience(rows_each: float, tolerance: float, split_share: float) -> float:
     """A bold round gains about 0.1%, or more where a split removes much of the error."""
     # Among a few rows, a split removes much whatever their shape.
-    return max(min(6, 0.0012 / tolerance), 12 * split_share * (rows_each > 30))
+    return max(min(6, 0.0012 / tolerance), 12 * split_share * (rows_each > _MANY_ROWS))
 
 
 class _Stage:
@@ -140,8 +146,9 @@ class _Stage:
         self._pass(scans=False)
         self.has_converged = False
 
-    def descend(self) -> None:
-        while self.passes_left and not self.has_converged:
+    def descend(self, most_passes: float = math.inf) -> None:
+        last = self.n_passes + most_passes
+        while self.passes_left and not self.has_converged and self.n_passes < last:
             self._descent.repack(self._partition.admitted())
             self._pass()
 

@@ -56,8 +56,8 @@ def learn_by_search(
     points: Points, sample: Points, k: int, batches: Batches, random: RandomState, task: Task
 ) -> Learned:
     lloyd = Lloyd(batches.max_iter, verbose=batches.verbose)
+    quick = Thoroughness(is_quick=True, batch_size=batches.size, is_sample=sample is not points)
     sample = draw_sample(sample, AMPLE_ROWS * k, random)
-    quick = Thoroughness(is_quick=True, batch_size=batches.size)
     found = search(sample, k, lloyd, quick, random, task)
     weights = None if sample.weights is None else sample.weights[found.positions]
     sizes = np.bincount(found.labels, weights, k).astype(np.float64)

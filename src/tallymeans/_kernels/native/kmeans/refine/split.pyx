@@ -82,7 +82,8 @@ def split_clusters(source, weights, signs, starts, means, halves, shares):
     cdef list owner = []
     cdef Source block
     open_source(&block, source, owner)
-    cdef Py_ssize_t cluster, i, j, first, count, k = len(means), n = block.n_rows, d = block.n_columns
+    cdef Py_ssize_t cluster, i, j, first, count
+    cdef Py_ssize_t k = len(means), n = block.n_rows, d = block.n_columns
     cdef const int64_t *start = longs(starts, k + 1)
     cdef const double *weight = doubles(weights, n)
     cdef const double *sign = doubles(signs, n)
