@@ -61,18 +61,19 @@ class Descent:
             partition.n_admitted = end
 
     def scan_and_sweep(self, least_gain: float, scans: bool = True, deficit: float = 0) -> float:
-        """One pass, and what it gained.
+        """One pass. Returns what its scans gained, of which the next pass will gain about half.
 
         Sweeps go on while they gain as much for their time as a pass that gains `least_gain`, and
         are on course to make up the `deficit`.
         """
         partition, start = self.partition, self.partition.explained()
         n, cost, gain = partition.n_admitted, judge_cost(partition.rows.n_columns), 0.0
-        least_gain *= cost / self.scanner.cost / n
+        least_gain, scanned = least_gain * cost / self.scanner.cost / n, 0.0
         for members, chosen in partition.visit(partition.admitted()):
             if scans:
                 self._scan(members, chosen, _batch_rows(self.scanner.cost, n))
-                gain = partition.gain_since(start)
+                before, gain = gain, partition.gain_since(start)
+                scanned += gain - before
             for _ in range(_MOST_SWEEPS):
                 due = partition.due(members, len(chosen))
                 size = min(max(_FEW_ROWS, _batch_rows(cost, len(due))), 1 + n // _BATCHES.start)
@@ -82,7 +83,7 @@ class Descent:
                 behind = deficit - gain
                 if gain - before <= max(least_gain * work, behind * len(chosen) / n / _HORIZON):
                     break
-        return gain
+        return scanned
 
     def rehouse(self, displaced: Labels, with_trial: bool) -> None:
         """Find clusters for rows that have lost theirs, all against the centres as they are."""
