@@ -104,7 +104,7 @@ def test_a_helper_that_cannot_start_stops_nothing(monkeypatch, fault):
         for _ in range(50):
             assert run_all(abs, range(9)) == list(range(9))
     over.set()
-    assert pool._calls.qsize() <= 3
+    assert len(pool._calls) <= 3
 
 
 def test_idle_helpers_end_and_new_ones_come():
@@ -116,6 +116,31 @@ def test_idle_helpers_end_and_new_ones_come():
             if thread.name == "tallymeans":
                 thread.join(60)
                 assert not thread.is_alive()
+
+
+def test_a_helper_that_is_woken_in_vain_still_ends():
+    code = """if True:
+        import contextvars, sys, threading, time
+        from tallymeans._engine import threads
+        began, helper = threading.Event(), []
+        def report():
+            helper.append(threading.current_thread())
+            began.set()
+        threads._pool.call(report, 1, contextvars.copy_context())
+        began.wait()
+        time.sleep(0.05)
+        # The helper is woken, but gets the GIL only when its call is gone and its time is up.
+        sys.setswitchinterval(5)
+        threads._MOST_WAITING_CALLS = 0
+        threads.kernels.waiting.announce = lambda _: None
+        threads._pool.call(report, 1, contextvars.copy_context())
+        deadline = time.monotonic() + threads._IDLE_SECONDS
+        while time.monotonic() < deadline:
+            pass
+        helper[0].join(10)
+        print(helper[0].is_alive())
+    """
+    assert run_python(code).stdout.strip() == "False"
 
 
 def test_a_helper_that_is_still_starting_joins_the_next_job(monkeypatch):

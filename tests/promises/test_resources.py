@@ -115,7 +115,8 @@ def test_a_memory_map_is_never_copied(tmp_path, model, dtype):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_sparse_input_is_never_made_dense(model):
-    X = sparse.random_array((4000, 20_000), density=1e-3, format="csr", random_state=0).ceil()
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((4000, 20_000), density=1e-3, format="csr", random_state=rng).ceil()
     before = pickle.dumps(X)
     assert memory_growth(lambda: model.fit(X, np.arange(4000) % 2).predict(X)) < 30 * MB
     assert pickle.dumps(X) == before

@@ -4,8 +4,8 @@ import _thread
 import contextlib
 import functools
 import os
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context
 from typing import Any, Generic, TypeVar
@@ -73,14 +73,18 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        # Not a `SimpleQueue`: a thread that it wakes in vain after its timeout waits for ever.
+        self._calls: deque[Callable[[], None]] = deque()
+        #: Idle helpers wait to acquire it, so each release wakes one.
+        self._bell = threading.Lock()
         self._n_calls = np.zeros(1, np.int64)
         self._counting = threading.Lock()
         self._n_hired = 0
 
     def call(self, function: Callable[[], None], n_helpers: int, settings: Context) -> None:
         for _ in range(n_helpers):
-            self._calls.put(functools.partial(settings.copy().run, self._attend, function))
+            self._calls.append(functools.partial(settings.copy().run, self._attend, function))
+        self._ring()
         kernels.waiting.announce(self._n_calls)
         with self._counting:
             n_new = max(0, n_helpers - self._n_hired)
@@ -90,9 +94,13 @@ class _Pool:
             with self._hiring(n_new):
                 _thread.start_new_thread(self._hire, (n_new,))
         # If helpers do not come, the calls to them must not pile up.
-        with contextlib.suppress(queue.Empty):
-            while self._calls.qsize() > _MOST_WAITING_CALLS * n_helpers:
-                self._calls.get_nowait()
+        with contextlib.suppress(IndexError):
+            while len(self._calls) > _MOST_WAITING_CALLS * n_helpers:
+                self._calls.popleft()
+
+    def _ring(self) -> None:
+        with contextlib.suppress(RuntimeError):  # It is ringing already.
+            self._bell.release()
 
     @contextlib.contextmanager
     def _hiring(self, count: int) -> Iterator[None]:
@@ -110,17 +118,26 @@ class _Pool:
 
     def _serve(self) -> None:
         try:
-            with contextlib.suppress(queue.Empty):
-                while True:
-                    self._calls.get(timeout=_IDLE_SECONDS)()
+            while self._bell.acquire(timeout=_IDLE_SECONDS) or self._calls:
+                self._answer()
         finally:
             with self._counting:
                 self._n_hired -= 1
 
+    def _answer(self) -> None:
+        while True:
+            try:
+                call = self._calls.popleft()
+            except IndexError:
+                return
+            if self._calls:
+                self._ring()
+            call()
+
     def _attend(self, function: Callable[[], None]) -> None:
         function()
         seen = self._n_calls[0]
-        if self._calls.empty():
+        if not self._calls:
             kernels.waiting.spin_wait(self._n_calls, seen, _PATIENCE)
 
 
