@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 import tallymeans
 from tallymeans._engine import blocks
@@ -26,6 +28,14 @@ if os.environ.get("TALLYMEANS_DATA"):
     os.environ["TALLYMEANS_DATA"] = os.path.abspath(os.environ["TALLYMEANS_DATA"])
 
 BACKENDS = tallymeans.available_backends()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def lean_workers():
+    """Each core has a worker already, and the collected tests need no sweeping for garbage."""
+    gc.freeze()
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -157,6 +157,14 @@ def test_a_function_that_mixes_columns_is_not_undone():
     assert tallymeans.describe(pipeline, SPENDS.to_numpy())[0].traits[0].name == "x1"
 
 
+@pytest.mark.filterwarnings("ignore:X may have no clear", "ignore:The best k")
+def test_the_silhouette_of_lone_rows_and_of_copies():
+    X = np.array([0, 0, 0, 1, 5, 5, 20, 40, 41.0])[:, None]
+    for k in range(2, 7):
+        choice = choose_k(X, [k])
+        assert_allclose(choice.silhouette, silhouette_score(X, choice.model.labels_))
+
+
 def test_choose_k_takes_a_pipeline_and_reports_the_silhouette():
     steps = make_pipeline(StandardScaler(), tallymeans.KMeans(random_state=0))
     choice = choose_k(WINES, [2, 3, 6, 7], steps, criterion="silhouette")

@@ -1,7 +1,5 @@
 """Small inputs that K-means is often wrong on, with their right values."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -135,22 +133,6 @@ def test_refilling_ends_even_if_rounding_passes_for_distance(monkeypatch, form):
 def test_copies_of_a_long_text_are_one_part():
     X, y = np.repeat(np.kron(np.eye(2), np.ones(590)), 30, axis=0), np.arange(60) // 30
     assert list(ClusteredNB(random_state=0).fit(X, y).part_classes_) == [0, 1]
-
-
-@dense_and_csr
-def test_a_float32_stream_follows_a_slow_drift(form):
-    batches = np.linspace(1e4, 1e4 + 2, 4000 * 16, dtype="f4").reshape(4000, 16, 1)
-    model = MiniBatchKMeans(1, compute_labels=False)
-    for number, batch in enumerate(batches):
-        model.partial_fit(form(batch))
-        if number == 2000:
-            model = pickle.loads(pickle.dumps(model))
-    assert_array_equal(model.cluster_centers_, np.float32([[10001]]), strict=True)
-    with pytest.raises(ValueError, match=r"float32.*row 0, column 0 is 1e.40"):
-        model.partial_fit(form([[1e40]]))
-    assert (model.cluster_centers_[0, 0], model.n_steps_) == (10001, 4000)
-    model.cluster_centers_[0, 0] = 5
-    assert model.partial_fit(form([[5]])).cluster_centers_[0, 0] == 5
 
 
 @dense_and_csr

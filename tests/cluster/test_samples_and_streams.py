@@ -140,3 +140,19 @@ def test_a_stored_stream_goes_on_alike(tmp_path):
     expected = streamed(X[500:], 10, 100, model).cluster_centers_
     for copy in copies:
         assert_array_equal(streamed(X[500:], 10, 100, copy).cluster_centers_, expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_float32_stream_follows_a_slow_drift(form):
+    batches = np.linspace(1e4, 1e4 + 2, 4000 * 16, dtype="f4").reshape(4000, 16, 1)
+    model = MiniBatchKMeans(1, compute_labels=False)
+    for number, batch in enumerate(batches):
+        model.partial_fit(form(batch))
+        if number == 2000:
+            model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.cluster_centers_, np.float32([[10001]]), strict=True)
+    with pytest.raises(ValueError, match=r"float32.*row 0, column 0 is 1e.40"):
+        model.partial_fit(form([[1e40]]))
+    assert (model.cluster_centers_[0, 0], model.n_steps_) == (10001, 4000)
+    model.cluster_centers_[0, 0] = 5
+    assert model.partial_fit(form([[5]])).cluster_centers_[0, 0] == 5

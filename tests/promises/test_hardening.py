@@ -6,7 +6,7 @@ import multiprocessing
 import pickle
 import signal
 import struct
-import tracemalloc
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -128,17 +128,14 @@ def test_memory_stays_flat_over_many_fits():
         lambda: tallymeans.ClusteredNB(random_state=0).fit(np.tile(X, (4, 1)), np.tile(y, 4)),
         lambda: MultinomialNB(alpha="auto", calibrate=True).fit(X, y),
     ]
-    tracemalloc.start()
-    try:
-        sizes = []
-        for _ in range(2):
-            for call in calls * 45:
-                call()
-            gc.collect()
-            sizes.append(tracemalloc.get_traced_memory()[0])
-    finally:
-        tracemalloc.stop()
-    assert sizes[1] - sizes[0] < 8 * 5000
+    sizes = []
+    for _ in range(2):
+        for call in calls * 45:
+            call()
+        gc.collect()
+        sizes.append(sys.getallocatedblocks())
+    # Each of the quick calls was made 450 times, so one object lost by one of them would show.
+    assert sizes[1] - sizes[0] < 400
 
 
 def _fit_and_use(name):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.metrics import pairwise_distances, silhouette_score
+from sklearn.metrics import pairwise_distances
 
 from tallymeans._engine.rows import DenseRows, Rows, SparseRows
 from tallymeans._kernels.arrays import Floats, Labels, Positions
@@ -50,9 +50,18 @@ class Sample:
 
     def silhouette(self, labels: Labels) -> float:
         """0 where it is not defined: for one cluster, or for one to a row."""
-        if not 1 < len(np.unique(labels)) < len(labels):
+        _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        if not 1 < len(sizes) < len(labels):
             return 0.0
-        return float(silhouette_score(self._distances, labels, metric="precomputed"))
+        # One sparse product is ten times as fast as scikit-learn's loop, and k is tried many times.
+        rows = np.arange(len(labels))
+        to_cluster = sparse.csr_array((1 / sizes[own], (own, rows))) @ self._distances
+        with np.errstate(invalid="ignore"):
+            inner = to_cluster[own, rows] * sizes[own] / (sizes[own] - 1)
+            to_cluster[own, rows] = np.inf
+            outer = to_cluster.min(axis=0)
+            # A row alone in its cluster scores 0.
+            return float(np.nan_to_num((outer - inner) / np.maximum(inner, outer)).mean())
 
     def has_clusters(self, k: int) -> bool:
         """Whether k clusters explain more than they do of an even cloud with the same main axes.
