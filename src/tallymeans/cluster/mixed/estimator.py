@@ -52,6 +52,7 @@ from tallymeans.cluster.trainer import train
 
 KINDS = ("numeric", "categorical")
 _FEW_CODES = 20
+_ROUGH_TOL = 1e-3
 
 
 class MixedKMeans(TableEstimator, Clusterer):
@@ -136,7 +137,8 @@ class MixedKMeans(TableEstimator, Clusterer):
         lloyd, random = Lloyd(self.max_iter), check_random_state(self.random_state)
         method = Method(k, "auto", count_starts("auto", self.n_init, 1), lloyd, self.refine)
         if (has_gaps := encoded.is_missing.any()) and table.n_rows > 2 * AMPLE_ROWS * k:
-            method.max_samples = AMPLE_ROWS * k  # a descent on all the rows follows anyway
+            # A descent on all the rows follows anyway.
+            method.max_samples, method.lloyd = AMPLE_ROWS * k, Lloyd(self.max_iter, _ROUGH_TOL)
         with _measuring():
             best = find_centres(Euclidean().points(encoded.rows, weights), method, random, task)
             n_iter = best.descent.n_iter

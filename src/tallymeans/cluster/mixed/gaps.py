@@ -27,8 +27,10 @@ def each_block(
 
     def correct(sq_distances: Floats, span: slice) -> None:
         is_missing = encoded.is_missing[span]
-        sq_distances -= np.einsum("ij,kj->ik", is_missing, by_column)
-        sq_distances[is_missing.all(axis=1)] = 0
+        gappy = np.flatnonzero(is_missing.any(axis=0))
+        sq_distances -= np.einsum("ji,jk->ki", is_missing.T[gappy] * 1.0, by_column.T[gappy]).T
+        if len(gappy) == is_missing.shape[1]:
+            sq_distances[is_missing.all(axis=1)] = 0
         use(np.maximum(sq_distances, 0, out=sq_distances), span)
 
     codebook_for(rows := encoded.rows, centres).each_block(rows, correct, deciding=True)

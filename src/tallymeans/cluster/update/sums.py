@@ -92,7 +92,7 @@ class DenseSums:
             kernels.means.move_rows(block, owned, previous[span], tables, span.start)
 
         # A row that moves is seldom in cache, and nor are its clusters' sums.
-        cost = 0.5 + n_updates / n_rows * (30 + 1.5 * labelled.rows.n_columns)
+        cost = 1 + n_updates / n_rows * (100 + 2 * labelled.rows.n_columns)
         # The kernel keeps the stripes apart itself, so one call can take several.
         each = max(1, n_stripes // max(1, 2 * busy_threads(n_rows * cost) - 2))
         stripes = self._rows_of(cut(range(n_stripes), each))

@@ -25,6 +25,7 @@ cnp.import_array()
 cdef enum:
     RUN = 2048  # updates listed at a time
     PREFETCH_COLUMNS = 1024
+    ADDED_CELLS = 1024  # of neighbouring clusters, so that narrow sums are read in long runs
 
 # A row joins a cluster, or leaves it with its weight negated.
 ctypedef struct Update:
@@ -169,7 +170,10 @@ def find_means(cluster_sums, inherited, old, style, new, report, clusters):
     cdef double *sq_shifts = doubles(report.sq_shifts, k)
     cdef double *errors = doubles(report.errors, k)
     cdef uint8_t *needs_recompute = <uint8_t *>pointer(report.needs_recompute, cnp.NPY_BOOL, k)
-    cdef double *offset = <double *>scratch(owner, d * sizeof(double))
+    cdef Py_ssize_t at_once = max(1, min(stop - first, ADDED_CELLS // d))
+    cdef double *offsets = <double *>scratch(owner, at_once * d * sizeof(double))
+    cdef Stats *totals = <Stats *>scratch(owner, at_once * sizeof(Stats))
+    cdef const double *offset
     cdef bint spherical = style.spherical, float32 = style.float32
     cdef double most_turnover = MOST_TURNOVER, total, scatter
     cdef const double *anchor
@@ -179,7 +183,10 @@ def find_means(cluster_sums, inherited, old, style, new, report, clusters):
     with nogil:
         for cluster in range(first, stop):
             anchor = sums.anchors + cluster * d
-            stats = add_stripes(sums, cluster, offset)
+            j = (cluster - first) % at_once
+            if j == 0:
+                add_stripes(sums, cluster, min(at_once, stop - cluster), offsets, totals)
+            offset, stats = offsets + j * d, totals[j]
             before, centre = old_centres + cluster * d, new_centres + cluster * d
             weights[cluster] = stats.weight
             if not stats.weight > 0:
@@ -205,19 +212,17 @@ def find_means(cluster_sums, inherited, old, style, new, report, clusters):
     return memchr(needs_recompute + first, True, stop - first) != NULL
 
 
-cdef inline Stats add_stripes(Sums sums, Py_ssize_t cluster, double *offset) noexcept nogil:
+cdef inline void add_stripes(
+    Sums sums, Py_ssize_t first, Py_ssize_t n_clusters, double *offsets, Stats *totals
+) noexcept nogil:
     cdef Py_ssize_t entry, j, d = sums.n_columns, step = sums.step
-    cdef Stats part, total = sums.stats[cluster]
-    memcpy(offset, sums.offsets + cluster * d, d * sizeof(double))
-    for entry from cluster + step <= entry < sums.n_stripes * step by step:
-        part = sums.stats[entry]
-        total = Stats(
-            total.weight + part.weight, total.sq_sum + part.sq_sum,
-            total.abs_weight + part.abs_weight, total.abs_sum + part.abs_sum,
-        )
-        for j in range(d):
-            offset[j] += sums.offsets[entry * d + j]
-    return total
+    memcpy(offsets, sums.offsets + first * d, n_clusters * d * sizeof(double))
+    memcpy(totals, sums.stats + first, n_clusters * sizeof(Stats))
+    for entry from first + step <= entry < sums.n_stripes * step by step:
+        for j in range(n_clusters * d):
+            offsets[j] += sums.offsets[entry * d + j]
+        for j in range(n_clusters * sizeof(Stats) // sizeof(double)):
+            (<double *>totals)[j] += (<const double *>(sums.stats + entry))[j]
 
 
 def add_up_step(report):
