@@ -19,7 +19,7 @@ import vector_index
 from benchmarks import workloads
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
@@ -113,6 +113,19 @@ def text_and_tables():
     )
     note = f"accuracy {np.mean(ours[1] == y):.2%}, the peer's {np.mean(theirs[1] == y):.2%}"
     report("Adult, 1,000,000 rows", theirs[0], ours[0], limits.reading(2 * 8 * X.size), 5, note)
+
+
+def vectorisers():
+    heading("TfidfVectorizer on 20 Newsgroups, against scikit-learn's")
+    texts, others = workloads.news_posts()[0], workloads.news_posts("test")[0]
+    for work, (options, floor) in workloads.VECTORISERS.items():
+        models = TfidfVectorizer(**options), tallymeans.TfidfVectorizer(**options)
+        for method, given in (("fit_transform", texts), ("transform", others)):
+            theirs, ours = (
+                best_time(partial(getattr(model, method), given), once_after=10)[0]
+                for model in models
+            )
+            report(f"{work}: {method}", theirs, ours, limits.reading(sum(map(len, given))), floor)
 
 
 def mixed_k_means():
@@ -275,6 +288,7 @@ SECTIONS = {
     for section in (
         bayes,
         text_and_tables,
+        vectorisers,
         tuning,
         weighted_tables,
         weighted_texts,

@@ -79,6 +79,8 @@ def calls(folder):
     yield "WeightedNB, 20 Newsgroups", partial(tm.WeightedNB().fit, *workloads.news_posts())
     yield "MixedNB, Adult", lambda: tm.MixedNB().fit(table, income).predict(table)
     texts, counter = workloads.news_posts()[0], tm.WordCounter(ngram_range=(1, 3))
+    characters = tm.TfidfVectorizer(analyzer="char", ngram_range=(2, 5))
+    yield "TfidfVectorizer, up to five characters", partial(characters.fit_transform, texts)
     yield "WordCounter, up to three words", partial(counter.fit_transform, texts)
     yield "partial_fit, the same", partial(counter.partial_fit, texts[:100])
     yield "save, the same", partial(tm.save, counter, folder / "model.npz")

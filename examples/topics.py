@@ -10,10 +10,9 @@ import os
 from pathlib import Path
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
-from tallymeans import KMeans, WordCounter, describe
+from tallymeans import KMeans, TfidfVectorizer, describe
 
 TOPICS = {
     "sci.space": "space orbit launch moon shuttle",
@@ -30,8 +29,7 @@ else:
     texts = [" ".join(random.choice(words.split(), 6)) for words in [*TOPICS.values()] * 50]
 
 pipeline = make_pipeline(
-    WordCounter(stop_words="english", min_df=3, max_df=0.3),
-    TfidfTransformer(sublinear_tf=True),
+    TfidfVectorizer(stop_words="english", min_df=3, max_df=0.3, sublinear_tf=True),
     KMeans(4, metric="cosine", n_init=10, random_state=0),
 ).fit(texts)
 print(describe(pipeline, texts, n=6))

@@ -26,6 +26,7 @@ Y = np.array(["ant", "bée", "cat"], object)[ROWS % 3]
 COUNTS = pd.DataFrame({f"c{j}": (ROWS**2 // (j + 2) + ROWS % 3 * j) % 4 for j in range(4)})
 GAPPY = COUNTS.mask(np.add.outer(ROWS, range(4)) % 11 == 0)
 TEXTS = [f"word{row % 3} 送餐 word{row % 23}!" for row in ROWS]
+SCRIPTS = [f"The İyi {'비눈'[row % 2]} 온다 ＦＲＥＥ{row % 3} free{row % 4} don't" for row in ROWS]
 TABLE = GAPPY.assign(
     text=TEXTS, town=["Oslo", 7, 0.5, None] * 15, day=pd.to_datetime(ROWS % 3 * 99 + ROWS, unit="D")
 )
@@ -76,6 +77,14 @@ SPECIMENS = {
     ),
     "WordCounter-edited": (tm.WordCounter(), TEXTS),
     "WordCounter-given": (tm.WordCounter(vocabulary=["word2", "送", "word0"], binary=True), TEXTS),
+    "WordCounter-scripts": (tm.WordCounter(stop_words=["The"], ngram_range=(1, 2)), SCRIPTS),
+    "WordCounter-respelt": (tm.WordCounter(vocabulary=["İYİ", "Free1", "비"]), SCRIPTS),
+    "MixedNB-scripts": (tm.MixedNB({"text": "text"}), pd.DataFrame({"text": SCRIPTS})),
+    "TfidfVectorizer": (tm.TfidfVectorizer(token_pattern=r"\S+", sublinear_tf=True), SCRIPTS),
+    "TfidfVectorizer-characters": (
+        tm.TfidfVectorizer(analyzer="char_wb", strip_accents="unicode", dtype=np.float32),
+        SCRIPTS,
+    ),
     "MixedNB-given": (None, COUNTS),
     "MultinomialNB": (tm.MultinomialNB(alpha="auto", calibrate=True), COUNTS),
     "WeightedNB": (

@@ -34,15 +34,19 @@ class NaiveBayes:
 
 
 class Text:
-    def setup(self):
+    params = (["WordCounter", "TfidfVectorizer"], list(workloads.VECTORISERS))
+    param_names = ["vectoriser", "terms"]
+
+    def setup(self, vectoriser, terms):
         self.texts = workloads.news_posts()[0]
-        self.counter = tallymeans.WordCounter().fit(self.texts)
+        self.model = getattr(tallymeans, vectoriser)(**workloads.VECTORISERS[terms][0])
+        self.model.fit(self.texts)
 
-    def time_fit_transform(self):
-        tallymeans.WordCounter().fit_transform(self.texts)
+    def time_fit_transform(self, vectoriser, terms):
+        self.model.fit_transform(self.texts)
 
-    def time_transform(self):
-        self.counter.transform(self.texts)
+    def time_transform(self, vectoriser, terms):
+        self.model.transform(self.texts)
 
 
 class Table:

@@ -12,7 +12,10 @@ from . import embeddings, workloads
 
 
 def tuning(kind, scale):
-    X = sparse.random_array((20_000, 20_000), density=0.002, format="csr", random_state=0).ceil()
+    random = np.random.default_rng(0)
+    X = sparse.random_array(
+        (20_000, 20_000), density=0.002, format="csr", random_state=random
+    ).ceil()
     return partial(kind(alpha="auto").fit, X, np.arange(20_000) % (40 * scale))
 
 

@@ -5,6 +5,7 @@ import functools
 import gzip
 import json
 import os
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -216,4 +217,13 @@ AS_CALLED = {
     "Pixels, k=64": (pixels, 64, 6, 1109.0),
     "20 Newsgroups tf-idf, k=20": (news_tfidf, 20, 3.5, 10894),
     "SMS tf-idf, k=20": (sms_tfidf, 20, 1, 5180.3),
+}
+
+
+#: name: (TfidfVectorizer's parameters, floor)
+VECTORISERS = {
+    "Words": ({}, 15),
+    "Words and bigrams": ({"ngram_range": (1, 2), "min_df": 2, "sublinear_tf": True}, 5),
+    "char_wb, 2 to 4": ({"analyzer": "char_wb", "ngram_range": (2, 4)}, 15),
+    "A Python tokenizer": ({"tokenizer": re.compile(r"\w+").findall, "token_pattern": None}, 1.2),
 }

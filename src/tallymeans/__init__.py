@@ -21,6 +21,7 @@ from tallymeans.cluster.seeding.plusplus import kmeans_plusplus
 from tallymeans.pipelines import describe, explain, top_features
 from tallymeans.storage import load, save
 from tallymeans.text.counter import WordCounter
+from tallymeans.text.tfidf import TfidfVectorizer
 
 __version__ = version("tallymeans")
 
@@ -35,6 +36,7 @@ __all__ = [
     "MixedKMeans",
     "MixedNB",
     "MultinomialNB",
+    "TfidfVectorizer",
     "WeightedNB",
     "WordCounter",
     "available_backends",

@@ -201,11 +201,11 @@ def test_odd_arguments_are_named(call, message):
     [
         lambda: tallymeans.MultinomialNB(alpha=0, force_alpha=False).fit([[1]], [0]),
         lambda: tallymeans.MultinomialNB(alpha=0, force_alpha=False).partial_fit([[1]], [0], [0]),
-        lambda: tallymeans.WordCounter(vocabulary=["Up"]).transform(["up"]),
+        lambda: tallymeans.WordCounter(vocabulary=["e-mail"]).transform(["up"]),
         lambda: tallymeans.KMeans(2).fit_predict([[1], [1]]),
     ],
 )
 def test_a_warning_points_at_the_callers_line(call):
-    with pytest.warns(UserWarning, match="small|capitals|distinct") as caught:
+    with pytest.warns(UserWarning, match="small|matched|distinct") as caught:
         call()
     assert caught[0].filename == __file__

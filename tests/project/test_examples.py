@@ -109,4 +109,5 @@ def test_the_reference_has_every_signature():
         bare = [
             p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
         ]
-        assert f"`{name}{inspect.Signature(bare)}`".replace("'", '"') in reference
+        signature = re.sub(r"<class '(.*?)'>", r"\1", str(inspect.Signature(bare)))
+        assert f"`{name}{signature}`".replace("'", '"') in reference

@@ -13,6 +13,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import adjusted_rand_score, log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 
 from tallymeans import (
@@ -141,9 +142,24 @@ def test_defaults_find_the_visible_clusters(data):
 
 
 def test_newsgroups_from_raw_text(posts, news):
-    counter = WordCounter()
+    counter = WordCounter(normalize="NFC")
     assert (counter.fit_transform(posts[0]) != news[0]).nnz == 0
     assert (counter.transform(posts[2]) != news[2]).nnz == 0
+
+
+def test_the_language_of_two_words(data):
+    texts, y = pd.read_csv(data / "texts/langid.csv.gz").to_numpy().T
+    is_test = np.isin(
+        np.arange(len(y)), np.random.default_rng(0).permutation(len(y))[: len(y) * 3 // 10]
+    )
+    starts = [" ".join(text.split()[:2]) for text in texts[is_test]]
+    ours, theirs = (
+        make_pipeline(kind(analyzer="char_wb", ngram_range=(1, 4)), MultinomialNB(alpha=0.01))
+        .fit(texts[~is_test], y[~is_test])
+        .score(starts, y[is_test])
+        for kind in (WordCounter, CountVectorizer)
+    )
+    assert ours >= theirs > 0.92
 
 
 @pytest.mark.parametrize(("name", "least"), [("waimai_10k", 0.88), ("ChnSentiCorp_htl_all", 0.86)])

@@ -59,7 +59,7 @@ def test_a_replaced_attribute_is_followed_or_refused(name):
     for attribute, value in tables.items():
         parts = list(value) if isinstance(value, dict) else value
         for wrong in (parts[:1], parts[:0], parts[::-1], np.ones((99, 99)), None):
-            setattr(last, attribute, wrong)
+            vars(last)[attribute] = wrong
             with (
                 suppress(ValueError, TypeError, LookupError, AttributeError),
                 warnings.catch_warnings(action="ignore"),

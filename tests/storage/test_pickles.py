@@ -28,6 +28,8 @@ def test_every_released_pickle_still_opens(backend, tmp_path, file, is_saved_aga
     if file.parent.name == "version1" and hasattr(blank, "init"):
         # It keeps the default that it was made with.
         blank = clone(blank).set_params(init="k-means++")
+    if getattr(model, "_edition", None) == 1:
+        blank = clone(blank).set_params(normalize="NFC")
     assert blank is None or repr(model) == repr(blank)
     expected, found = json.loads(file.with_suffix(".pickle.json").read_text()), answers(model, X)
     assert found.pop("labels", None) == expected.pop("labels", None)

@@ -185,13 +185,13 @@ def test_any_iterable_with_missing_texts(form):
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        ("one text", "not one string"),
-        (b"one text", "not one bytes"),
+        ("one text", "string object received"),
+        (b"one text", "bytes object received"),
         (["fine", b"raw"], "Text 1 is bytes"),
         (["fine", 7], "Text 1 must be a string"),
         (pd.DataFrame({"text": ["fine"]}), "not a table"),
         (None, "not NoneType"),
-        (["a", ""], "Empty vocabulary"),
+        (["a", ""], "empty vocabulary"),
     ],
 )
 def test_bad_texts_change_nothing(texts, message):
@@ -259,7 +259,7 @@ def test_partial_fit_refuses_what_needs_all_the_texts(options):
 def test_characters_are_what_unicode_says_whichever_python_runs():
     """The table agrees with this Python wherever that knows a character, and knows later ones."""
     kind_of = runpy.run_path(ROOT / "tools/character_kinds.py")["kind_of"]
-    kinds = character_kinds()
+    kinds = character_kinds(edition=1)
     for code in range(0x20000):
         if unicodedata.category(chr(code)) != "Cn" and kinds[code]:
             assert Character(kinds[code]).name == kind_of(code)

@@ -24,10 +24,11 @@ from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.storage.transformers import check_scaler, check_tfidf
 from tallymeans.text.counter import WordCounter
+from tallymeans.text.tfidf import TfidfVectorizer
 
 _ESTIMATORS = (
     *(BernoulliNB, CategoricalNB, ClusteredNB, ComplementNB, GaussianNB, MixedNB, MultinomialNB),
-    *(KMeans, MiniBatchKMeans, MixedKMeans, WeightedNB, WordCounter),
+    *(KMeans, MiniBatchKMeans, MixedKMeans, TfidfVectorizer, WeightedNB, WordCounter),
 )
 #: scikit-learn's steps, each with what checks its state.
 _STEPS = {StandardScaler: check_scaler, TfidfTransformer: check_tfidf}

@@ -94,6 +94,13 @@ def taken_apart(value: Any) -> tuple[str, Any] | None:
     return (tag, parts) if type(again) is kind and again == value else None
 
 
+def dtype_name(value: Any) -> str | None:
+    """Of a dtype of numbers, or of a type that stands for one."""
+    is_type = isinstance(value, type) and issubclass(value, (int, float, np.number, np.bool_))
+    is_dtype = is_type or (isinstance(value, np.dtype) and value.kind in "biuf")
+    return np.dtype(value).name if is_dtype else None
+
+
 def put_together(tag: str, parts: Any) -> Any:
     make: Any = _numpy_scalar if tag == "numpy" else _FORMS[tag].put_together
     return make(*parts) if isinstance(parts, list) else make(parts)

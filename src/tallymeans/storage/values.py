@@ -16,7 +16,7 @@ from tallymeans.bayes.mixed.registry import KINDS
 from tallymeans.storage import scalars
 from tallymeans.storage.archive import PLAIN_KINDS
 
-_SHORT_LIST = 16  # a longer one of strings, or of NumPy scalars, goes into arrays
+_SHORT_LIST = 32  # a longer one of strings, or of NumPy scalars, goes into arrays
 _STRINGS_AT_A_TIME = 2**16
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _STATE_WORDS = 624
@@ -63,6 +63,8 @@ class Packer:
         if (scalar := scalars.taken_apart(value)) is not None:
             tag, parts = scalar
             return {tag: self.pack(parts, where)}
+        if (name := scalars.dtype_name(value)) is not None:
+            return {"dtype": name}
         what = "callable" if callable(value) else type(value).__name__
         raise TypeError(f"Cannot save {where}: a {what} cannot be stored without pickle.")
 
@@ -133,6 +135,8 @@ class Unpacker:
                 return dict(zip(*self.unpack(body), strict=True))
             case "tuple" | "set" | "frozenset":
                 return _COLLECTIONS[tag](self.unpack(body))
+            case "dtype":
+                return np.dtype(body).type
             case "column":
                 return _column(packed)
             case "random":

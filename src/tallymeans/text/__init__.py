@@ -1,7 +1,10 @@
-"""From strings to counts of words.
+"""From strings to counts of terms.
 
-characters   what each code point is to the tokenizer
-counting     a stream of texts, a block at a time, against a known vocabulary
-census       every term of those blocks, from which a vocabulary is chosen
-counter      `WordCounter`; `encoder` does the same for a column of a table
+    text -- preparation --> one spelling -- analysis --> terms -- counting --> blocks of counts
+    blocks -- census --> a vocabulary;  blocks -- weighting --> the matrix
+
+characters   what each code point is to the scanner of words
+phrases      stop words and given terms, put through the same rules as the texts
+options      from scikit-learn's parameters to an `Analyzer`
+counter      `WordCounter`; `tfidf` has `TfidfVectorizer`; `encoder` counts a column of a table
 """

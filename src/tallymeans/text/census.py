@@ -17,7 +17,8 @@ from tallymeans._engine.config import kernels, thread_count
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Labels, Positions
 from tallymeans._kernels.shared.text import BlockTerms, TermCounts
-from tallymeans.text.counting import Tokenizer, stacked
+from tallymeans.text.analysis import Analyzer
+from tallymeans.text.counting import map_blocks
 from tallymeans.text.vocabulary import Vocabulary
 
 _SAMPLED_TERMS = 2**8  # of each block, to place the shards' bounds
@@ -26,29 +27,29 @@ _SAMPLED_TERMS = 2**8  # of each block, to place the shards' bounds
 class _Block(NamedTuple):
     terms: BlockTerms
     rows: TermCounts
-    totals: list[Array]
+    totals: Array | None
 
 
 class Census:
     """With `keep_totals`, it counts each term's texts and occurrences, by the term's number."""
 
     def __init__(
-        self, texts: Any, tokenizer: Tokenizer, *, keep_rows: bool, keep_totals: bool = False
+        self, texts: Any, analyzer: Analyzer, *, keep_rows: bool, keep_totals: bool = False
     ) -> None:
         self.n_texts, self._bounds, self._shards = 0, [0], list[Any]()
-        self._blocks: list[tuple[Labels, TermCounts]] = []
-        self._totals = np.zeros((2, 0))
+        self._blocks: list[Any] = []  # each one's numbers for its terms, and its rows
+        self._totals = np.zeros((2, 0), np.int64)
 
         def block_of(lexicon: Any, rows: TermCounts) -> _Block:
             terms = BlockTerms(lexicon, lexicon.prefixes(), np.empty(len(lexicon), np.int32))
-            weights = (None, rows.counts) if keep_totals else ()
-            return _Block(terms, rows, [np.bincount(rows.terms, each) for each in weights])
+            totals = kernels.cells.term_totals(rows, len(lexicon)) if keep_totals else None
+            return _Block(terms, rows, totals)
 
-        for batch in tokenizer.map_blocks(texts, block_of):
+        for batch in map_blocks(texts, analyzer, block_of):
             self._add_terms([block.terms for block in batch])
             for terms, rows, totals in batch:
                 self.n_texts += len(rows.starts) - 1
-                if keep_totals:
+                if totals is not None:
                     self._add_totals(terms.numbers, totals)
                 if keep_rows:
                     self._blocks.append((terms.numbers, rows))
@@ -77,12 +78,12 @@ class Census:
                 f"The texts have over {len(self):,} different terms: too many to count."
             )
 
-    def _add_totals(self, numbers: Labels, totals: list[Array]) -> None:
+    def _add_totals(self, numbers: Labels, totals: Array) -> None:
         if self._n_numbers > self._totals.shape[1]:
-            known, self._totals = self._totals, np.zeros((2, 2 * self._n_numbers))
+            known, self._totals = self._totals, np.zeros((2, 2 * self._n_numbers), np.int64)
             self._totals[:, : known.shape[1]] = known
-        for running, added in zip(self._totals, totals, strict=True):
-            running[numbers] += added
+        for running, added in zip(self._totals, totals.T, strict=True):
+            np.add.at(running, numbers, added)
 
     def in_order(self, is_kept: Array | None = None) -> Positions:
         """The numbers of the terms, or of those that are kept, sorted by their text."""
@@ -106,20 +107,21 @@ class Census:
             lexicon.add(shard, own[slice(*span)], len(chosen))
         return Vocabulary.of(lexicon)
 
-    def counted(self, chosen: Positions) -> tuple[Vocabulary, Any]:
-        """The vocabulary, and the texts' counts with a column for each of its terms."""
+    def counted(self, chosen: Positions) -> tuple[Vocabulary, list[TermCounts]]:
+        """The vocabulary, and the blocks with a column for each of its terms. Uses up the rows."""
         columns = np.full(self._n_numbers, -1, np.int32)
         columns[chosen] = np.arange(len(chosen))
 
-        def renumber(numbers: Labels, rows: TermCounts) -> TermCounts:
-            return kernels.words.renumber(rows, columns[numbers])
+        def renumber(block: int) -> TermCounts:
+            (numbers, rows), self._blocks[block] = self._blocks[block], None
+            return kernels.cells.renumber(rows, columns[numbers])
 
         jobs: list[Callable[[], Any]] = [partial(self.vocabulary, chosen)]
-        jobs += [partial(renumber, *block) for block in self._blocks]
+        jobs += [partial(renumber, block) for block in range(len(self._blocks))]
         vocabulary, *blocks = (
             run_all(operator.call, jobs) if len(jobs) > 2 else [job() for job in jobs]
         )
-        return vocabulary, stacked(blocks, len(chosen))
+        return vocabulary, blocks
 
 
 def _even_bounds(blocks: list[BlockTerms], n_shards: int) -> list[int]:

@@ -16,9 +16,13 @@ from tallymeans._data.table.reading import Table
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arrays import Array, Floats, Positions
+from tallymeans._kernels.shared.text import TermCounts
+from tallymeans.text.analysis import Analyzer
 from tallymeans.text.census import Census
-from tallymeans.text.counting import Tokenizer
+from tallymeans.text.counting import count_known
+from tallymeans.text.preparation import Preparation
 from tallymeans.text.vocabulary import Vocabulary
+from tallymeans.text.weighting import Weighting
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,15 @@ class Words(Encoder):
 
     words: Sequence[str] = ()
     is_solitary = True
-    tokenizer: ClassVar[Tokenizer] = Tokenizer()
+    rules: ClassVar[Analyzer] = Analyzer()
+    weighting: ClassVar[Weighting] = Weighting()
+
+    @property
+    def _analyzer(self) -> Analyzer:
+        """A column that names no normal form was learned under the rules' first edition."""
+        if next(iter(self.kinds.values())).spelling:
+            return self.rules
+        return replace(self.rules, prepare=Preparation("NFC", edition=1), edition=1)
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -41,22 +53,21 @@ class Words(Encoder):
         return table.columns[next(iter(self.kinds))].texts()
 
     def encode(self, table: Table) -> Rows:
-        return self._rows_of(self.tokenizer.matrix(self._texts(table), self._vocabulary))
+        return self._rows_of([*count_known(self._texts(table), self._analyzer, self._vocabulary)])
 
-    def _rows_of(self, counts: Any) -> Rows:
-        return as_rows(counts, "The model")
+    def _rows_of(self, blocks: list[TermCounts]) -> Rows:
+        return as_rows(self.weighting.matrix(blocks, max(1, len(self.words))), "The model")
 
     def learn(self, table: Table, weights: Floats | None) -> tuple[Self, Rows]:
         texts = self._texts(table)
         if weights is not None:
             texts[weights == 0] = None
-        census = Census(texts, self.tokenizer, keep_rows=True)
-        vocabulary, counts = census.counted(census.in_order())
-        counts.resize(len(texts), max(1, len(vocabulary)))
+        census = Census(texts, self._analyzer, keep_rows=True)
+        vocabulary, blocks = census.counted(census.in_order())
         learned = replace(self, words=vocabulary.terms)
         if len(vocabulary):
             vars(learned)["_vocabulary"] = vocabulary  # whose lexicon is made already
-        return learned, self._rows_of(counts)
+        return learned, learned._rows_of(blocks)
 
     def union(self, others: Sequence[Self]) -> Self:
         # Sorted runs, which Python's sort merges.
@@ -66,7 +77,7 @@ class Words(Encoder):
     def slots_of(self, other: Self) -> Positions:
         if len(other.words) == len(self.words):
             return np.arange(len(self.words))
-        return self._vocabulary.lexicon().numbers_of(kernels.words.Lexicon(other.words)).astype(int)
+        return self._vocabulary.columns_of(kernels.words.Lexicon(other.words)).astype(int)
 
     def starts(self, n_classes: int) -> Positions:
         name, n_words = next(iter(self.kinds)), len(self.words)

@@ -8,13 +8,15 @@ from tallymeans._data.table.bins import Interval, parse_bins
 from tallymeans._data.table.spelling import DAY_FIRST, MONTH_FIRST, SPELLINGS
 
 CHOSEN = "chosen in `columns`"
+#: The spelling of a column of sentences: Unicode's normal form in which its words are counted.
+NORMAL_FORM = "NFKC"
 
 
 class ColumnKind(NamedTuple):
     """How a column is read and modelled, and why. Dates are read as seconds from 1970.
 
-    `spelling` is how its text writes a number or a date, where that matters. `learns` is what more
-    rows may still change: its "bins", or its "kind" too.
+    `spelling` is how its text writes numbers, dates or words, where that matters. `learns` is what
+    more rows may still change: its "bins", or its "kind" too.
     """
 
     kind: str
@@ -54,7 +56,8 @@ class ColumnKind(NamedTuple):
     def from_plain(plain: dict[str, list[Any]]) -> "ColumnKind":
         kind, why, intervals, *rest = plain["column"]
         read = ColumnKind(kind, str(why), parse_bins(intervals, kind) if intervals else (), *rest)
-        if read.spelling not in ("", *SPELLINGS) or read.learns not in ("", "bins", "kind"):
+        spellings = ("", NORMAL_FORM, *SPELLINGS)
+        if read.spelling not in spellings or read.learns not in ("", "bins", "kind"):
             raise ValueError(f"a column is stored as {plain['column']!r:.200}.")
         return read._replace(is_dates=bool(read.is_dates), is_percent=bool(read.is_percent))
 

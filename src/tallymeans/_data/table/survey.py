@@ -8,7 +8,7 @@ import numpy as np
 
 from tallymeans._data.table.columns import Column, FactorizedColumn, ParsedColumn
 from tallymeans._data.table.parsing import TRUTHS, Cell, Cells
-from tallymeans._data.table.schema import CHOSEN, Choice, ColumnKind
+from tallymeans._data.table.schema import CHOSEN, NORMAL_FORM, Choice, ColumnKind
 from tallymeans._kernels.arrays import Array
 
 #: A column is judged by about this many rows.
@@ -45,7 +45,7 @@ def survey(whole: Column, choice: Choice, sampled: Sampled, are_codes: CodesTest
         return choice.kind._replace(spelling=choice.spelling or choice.kind.spelling)
     kind = ColumnKind(choice.kind or "numeric", CHOSEN, (), choice.is_dates, choice.spelling)
     if not kind.is_numeric:
-        return ColumnKind(kind.kind, CHOSEN)
+        return ColumnKind(kind.kind, CHOSEN, spelling=NORMAL_FORM if kind.kind == "text" else "")
     column: Column
     content: str = (column := FactorizedColumn(whole.take(sampled.rows))).content()
     if content == "nothing":
@@ -73,7 +73,7 @@ def survey(whole: Column, choice: Choice, sampled: Sampled, are_codes: CodesTest
             return kind
         content = "codes"
     if content == "text" and _is_prose(column):
-        return ColumnKind("text", "it holds sentences")
+        return ColumnKind("text", "it holds sentences", spelling=NORMAL_FORM)
     if _is_near_unique(column) and _is_near_unique(whole.take(sampled.counted)):
         return ColumnKind("drop", "nearly every value is different")
     return ColumnKind("categorical", f"it holds {content}")

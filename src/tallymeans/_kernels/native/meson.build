@@ -14,7 +14,7 @@ vector_kernels = [
 # These gain nothing from wider vectors, and are compiled once.
 scalar_kernels = [
   'bayes/bins', 'bayes/evidence', 'read/gather', 'runtime/distinct', 'runtime/waiting',
-  'text/words',
+  'text/cells', 'text/spelling', 'text/words',
 ]
 
 instruction_sets = {'baseline': []}

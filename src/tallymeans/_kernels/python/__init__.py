@@ -24,4 +24,4 @@ from tallymeans._kernels.python.kmeans.seeding import draw, seed
 from tallymeans._kernels.python.kmeans.sparse import sparse_distance, sparse_means
 from tallymeans._kernels.python.read import csr, gather
 from tallymeans._kernels.python.runtime import distinct, waiting
-from tallymeans._kernels.python.text import words
+from tallymeans._kernels.python.text import cells, spelling, words

@@ -10,7 +10,10 @@ from tallymeans._kernels.arrays import Labels, Positions
 
 
 class Character(IntEnum):
-    """What a character is to the tokenizer. An invisible one is passed over, even in a word."""
+    """What a character is to the scanner of words.
+
+    An invisible one is passed over, even in a word. A syllable can be a word by itself.
+    """
 
     SPACE = 0
     LETTER = 1
@@ -18,11 +21,25 @@ class Character(IntEnum):
     UNSPACED = 3
     SYMBOL = 4
     INVISIBLE = 5
+    SYLLABLE = 6
+
+
+class Scan(IntEnum):
+    """Where terms come from."""
+
+    WORDS = 0
+    CHARACTERS = 1
+    PADDED_WORDS = 2  # the characters of each word, with a space on either side
+    TOKENS = 3  # a text is a tuple of them already
 
 
 class TextRules(NamedTuple):
-    """`kinds` has a `Character` for every code point. A term has `shortest` to `longest` tokens."""
+    """`kinds` has a `Character` for every code point. `lowercase` is for A to Z alone.
 
+    A term has `shortest` to `longest` tokens or characters.
+    """
+
+    scan: Scan
     kinds: NDArray[np.uint8]
     lowercase: bool
     symbols: bool
@@ -35,7 +52,7 @@ class TermCounts(NamedTuple):
 
     starts: Positions
     terms: Labels
-    counts: NDArray[np.int64]
+    counts: NDArray[np.uint32]
 
 
 class BlockTerms(NamedTuple):

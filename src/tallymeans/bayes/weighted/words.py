@@ -11,30 +11,25 @@ from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.tallies.base import place
 from tallymeans._data.tallies.counts import CountTally
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 from tallymeans._kernels.shared.terms import WordCounts, word_groups
 from tallymeans.bayes.families.multinomial import MultinomialFamily, MultinomialLikelihood
 from tallymeans.bayes.weighted.terms import WORD_BANDS, WORD_SMOOTHINGS
-from tallymeans.text.counting import Tokenizer
+from tallymeans.text.analysis import Analyzer
 from tallymeans.text.encoder import Words
+from tallymeans.text.weighting import Weighting
 
 
 class UnitWords(Words):
     """1 + log(count), at unit length."""
 
-    tokenizer = Tokenizer(symbols=True, ngram_range=(1, 2))
+    rules = Analyzer(symbols=True, ngram_range=(1, 2))
+    weighting = Weighting(np.float64, sublinear=True, norm="l2")
 
     @functools.cached_property
     def is_bigram(self) -> Array:
         return np.array([" " in word for word in self.words] or [False])
-
-    def _rows_of(self, counts: Any) -> Rows:
-        values, sizes = np.log(counts.data, dtype=np.float64), np.diff(counts.indptr)
-        values += 1
-        lengths = np.sqrt(np.add.reduceat(values**2, counts.indptr[:-1][sizes > 0]))
-        counts.data = values / lengths.repeat(sizes[sizes > 0])
-        return super()._rows_of(counts)
 
     def parameters(self) -> dict[str, Any]:
         return {"name": next(iter(self.kinds)), "is_bigram": self.is_bigram}

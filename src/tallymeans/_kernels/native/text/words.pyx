@@ -1,13 +1,20 @@
-"""Counting the words of texts, and numbering them."""
+"""Counting the terms of texts, and numbering them."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.unicode cimport (
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_GET_LENGTH,
+    PyUnicode_KIND,
+)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from read.arrays cimport ints, longs, pointer, scratch
 from simd cimport prefetch_near
 from text.buffer cimport Buffer, copy_of, release, reserve
+from text.counter cimport STRETCH, Counter, character, close_counter, count_given, take_breath
 from text.lexicon cimport (
     Word,
     Words,
@@ -20,7 +27,8 @@ from text.lexicon cimport (
     resize,
     word_at,
 )
-from text.tokens cimport LETTER, Counter, close_counter, count_text
+from text.scan_characters cimport scan_characters, scan_padded_words
+from text.scan_words cimport LETTER, scan_words
 from text.word_order cimport Entry, key_at, sort_words
 
 import os
@@ -35,6 +43,10 @@ cdef uint64_t salt = int.from_bytes(os.urandom(8))
 
 cdef enum:
     LEAD = 12  # how many words ahead a large table's slots are prefetched
+
+# As in shared/text.py's Scan.
+cdef enum:
+    WORDS, CHARACTERS, PADDED_WORDS, TOKENS
 
 ctypedef struct Text:
     const void *characters
@@ -57,7 +69,7 @@ cdef class Lexicon:
         try:
             for word in words:
                 check_signals(self.held.count)
-                encoded = word.encode()
+                encoded = word.encode("utf-8", "surrogatepass")
                 reserve(&padded, len(encoded) + 8)
                 memcpy(padded.data, <const char *>encoded, len(encoded))
                 add_word(&self.held, Word(padded.data, len(encoded)))
@@ -144,7 +156,7 @@ cdef class Lexicon:
         for i in range(self.held.count):
             check_signals(i)
             word = word_at(&self.held, i)
-            words.append(PyUnicode_DecodeUTF8(word.text, word.length, NULL))
+            words.append(PyUnicode_DecodeUTF8(word.text, word.length, "surrogatepass"))
         return words
 
     def in_order(self, numbers):
@@ -177,42 +189,69 @@ cdef class Lexicon:
         return chosen
 
 
-def count_terms(texts, rules, Lexicon stop_words):
-    """Reads a list of strings and TextRules. Returns a new Lexicon and TermCounts."""
+def count_terms(texts, rules, Lexicon stop_words, bint is_in_order=False):
+    """Reads TextRules and a list of strings, or of tuples of them. Returns a new Lexicon and
+    TermCounts.
+    """
     cdef list owner = []
     cdef tuple held = tuple(texts)
     cdef Lexicon terms = Lexicon(())
-    cdef Py_ssize_t row, n_rows = len(held)
-    cdef Text *spans = <Text *>scratch(owner, n_rows * sizeof(Text))
-    cdef Text span
+    cdef int scan = rules.scan
+    cdef Py_ssize_t row, length, i = 0, n_rows = len(held)
+    cdef Py_ssize_t n_strings = sum([len(<tuple?>t) for t in held]) if scan == TOKENS else n_rows
+    cdef Text *strings = <Text *>scratch(owner, n_strings * sizeof(Text))
     cdef Counter counter
-    for row in range(n_rows):
-        text = held[row]
-        if not isinstance(text, str):
-            raise TypeError("A kernel was given a text that is not a string.")
-        spans[row] = Text(PyUnicode_DATA(text), len(text), PyUnicode_KIND(text))
     starts = np.zeros(n_rows + 1, np.int64)
-    cdef int64_t *ends = longs(starts, n_rows + 1) + 1
+    cdef int64_t *ends = longs(starts, n_rows + 1) + 1  # of each row's strings, then of its cells
+    for row in range(n_rows):
+        for text in (<tuple>held[row] if scan == TOKENS else (held[row],)):
+            if not isinstance(text, str):
+                raise TypeError("A kernel was given a text that is not a string.")
+            length = PyUnicode_GET_LENGTH(text)
+            strings[i] = Text(PyUnicode_DATA(text), length, PyUnicode_KIND(text))
+            i += 1
+        ends[row] = i
     open_counter(&counter, rules)
     counter.stop_words, counter.terms = &stop_words.held, &terms.held
     try:
         with nogil:
+            i = 0
             for row in range(n_rows):
-                span = spans[row]
-                if span.width == 1:
-                    count_text(&counter, <const uint8_t *>span.characters, span.length)
-                elif span.width == 2:
-                    count_text(&counter, <const uint16_t *>span.characters, span.length)
-                else:
-                    count_text(&counter, <const uint32_t *>span.characters, span.length)
+                counter.end = counter.n_tokens = 0
+                counter.row_start = PY_SSIZE_T_MAX if is_in_order else counter.n_cells
+                while i < ends[row]:
+                    read_text(&counter, scan, strings[i])
+                    i += 1
+                    if i % STRETCH == 0:
+                        take_breath(&counter)
                 ends[row] = counter.n_cells
         return terms, TermCounts(
             starts,
             copy_of(&counter.cell_terms, counter.n_cells, cnp.NPY_INT32),
-            copy_of(&counter.cell_counts, counter.n_cells, cnp.NPY_INT64),
+            copy_of(&counter.cell_counts, counter.n_cells, cnp.NPY_UINT32),
         )
     finally:
         close_counter(&counter)
+
+
+cdef int read_text(Counter *counter, int scan, Text text) except -1 nogil:
+    if text.width == 1:
+        return read_characters(counter, scan, <const uint8_t *>text.characters, text.length)
+    if text.width == 2:
+        return read_characters(counter, scan, <const uint16_t *>text.characters, text.length)
+    return read_characters(counter, scan, <const uint32_t *>text.characters, text.length)
+
+
+cdef int read_characters(
+    Counter *counter, int scan, const character *text, Py_ssize_t length
+) except -1 nogil:
+    if scan == WORDS:
+        return scan_words(counter, text, length)
+    if scan == CHARACTERS:
+        return scan_characters(counter, text, length)
+    if scan == PADDED_WORDS:
+        return scan_padded_words(counter, text, length)
+    return count_given(counter, text, length)
 
 
 cdef int open_counter(Counter *counter, rules) except -1:
@@ -223,55 +262,6 @@ cdef int open_counter(Counter *counter, rules) except -1:
     counter.symbols = rules.symbols
     counter.shortest, counter.longest = rules.shortest, rules.longest
     for code in range(128):
-        if counter.kinds[code] == LETTER:
-            counter.in_word[code] = code + 32 * (lowercase and 65 <= code <= 90)
+        counter.cased[code] = code + 32 * (lowercase and 65 <= code <= 90)
+        counter.in_word[code] = counter.cased[code] * (counter.kinds[code] == LETTER)
     return 0
-
-
-def renumber(rows, columns):
-    """Reads TermCounts and columns (terms,) int32. Returns new TermCounts."""
-    cdef list owner = []
-    cdef Py_ssize_t n_rows = len(rows.starts) - 1, n_terms = len(columns)
-    cdef const int64_t *starts = longs(rows.starts, n_rows + 1)
-    cdef Py_ssize_t row, cell, term, rank, place, n_kept = 0, n_cells = starts[n_rows]
-    cdef const int32_t *terms = ints(rows.terms, n_cells)
-    cdef const int64_t *counts = longs(rows.counts, n_cells)
-    cdef const int32_t *column_of = ints(columns, n_terms)
-    order = columns.argsort()
-    cdef const int64_t *by_column = longs(order, n_terms)
-    new_starts = np.zeros(n_rows + 2, np.int64)
-    cdef int64_t *next_in_row = longs(new_starts, n_rows + 2) + 1
-    cdef int64_t *next_in_term = <int64_t *>scratch(owner, 8 * (n_terms + 2 * n_cells))
-    cdef int64_t *dealt = next_in_term + n_terms  # [cell][row, count]
-    # Two counting sorts: the cells are dealt out by column, then back to their rows.
-    with nogil:
-        for row in range(n_rows):
-            for cell in range(starts[row], starts[row + 1]):
-                next_in_term[terms[cell]] += 1
-                n_kept += column_of[terms[cell]] >= 0
-            next_in_row[row + 1] = n_kept
-    # As the rows fill, each one's next place advances to the start of the row after.
-    result = TermCounts(
-        new_starts[:n_rows + 1], np.empty(n_kept, np.int32), np.empty(n_kept, np.int64)
-    )
-    cdef int32_t *new_terms = ints(result.terms, n_kept)
-    cdef int64_t *new_counts = longs(result.counts, n_kept)
-    with nogil:
-        place = 0
-        for rank in range(n_terms):
-            term = by_column[rank]
-            next_in_term[term], place = place, place + next_in_term[term]
-        for row in range(n_rows):
-            for cell in range(starts[row], starts[row + 1]):
-                place = next_in_term[terms[cell]]
-                dealt[2 * place], dealt[2 * place + 1] = row, counts[cell]
-                next_in_term[terms[cell]] = place + 1
-        cell = 0
-        for rank in range(n_terms):
-            term = by_column[rank]
-            while cell < next_in_term[term] and column_of[term] >= 0:
-                place = next_in_row[dealt[2 * cell]]
-                new_terms[place], new_counts[place] = column_of[term], dealt[2 * cell + 1]
-                next_in_row[dealt[2 * cell]], cell = place + 1, cell + 1
-            cell = next_in_term[term]
-    return result

@@ -1,18 +1,21 @@
-"""Counting the words of texts, and numbering them."""
+"""Counting the terms of texts, and numbering them."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from tallymeans._kernels.arrays import Array, Labels, Positions
-from tallymeans._kernels.shared.text import BlockTerms, Character, TermCounts, TextRules
+from tallymeans._kernels.shared.text import BlockTerms, Character, Scan, TermCounts, TextRules
 
 #: Each kind of character as a letter: a word, unspaced characters with their marks, or a symbol.
-_LETTERS = np.frombuffer(b" LMUSI", np.uint8)
-_TOKEN = re.compile(rb"L[LM]+|(U[UM]*)|(S)")
+_LETTERS = np.frombuffer(b" LMUSIY", np.uint8)
+_TOKEN = re.compile(rb"L[LMY]+|Y[LMY]*|(U[UM]*)|(S)")
 _UNSPACED_CHARACTER = re.compile(rb"UM*")
+_LOWERED = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 class Lexicon:
@@ -43,7 +46,7 @@ class Lexicon:
 
     def prefixes(self) -> Array:
         """Each word's first eight bytes as a number. A word with a lower one sorts earlier."""
-        starts = (word.encode()[:8].ljust(8, b"\0") for word in self.numbers)
+        starts = (word.encode(errors="surrogatepass")[:8].ljust(8, b"\0") for word in self.numbers)
         return np.array(list(map(int.from_bytes, starts)), np.uint64)
 
     def words(self) -> list[str]:
@@ -54,9 +57,8 @@ class Lexicon:
         return np.array(sorted(numbers, key=list(self.numbers).__getitem__), np.int64)
 
 
-def _tokens(text: str, rules: TextRules) -> Iterator[tuple[str, bool]]:
+def _words(text: str, rules: TextRules) -> Iterator[tuple[str, bool]]:
     """Each token, and whether it is a pair of unspaced characters, which joins no n-gram."""
-    text = text.lower() if rules.lowercase and text.isascii() else text
     text = "".join(c for c in text if rules.kinds[ord(c)] != Character.INVISIBLE)
     shape = _LETTERS[rules.kinds[list(map(ord, text))]].tobytes()
     for match in _TOKEN.finditer(shape):
@@ -71,9 +73,11 @@ def _tokens(text: str, rules: TextRules) -> Iterator[tuple[str, bool]]:
             yield text[slice(*match.span())], False
 
 
-def _terms(text: str, rules: TextRules, stop_words: Lexicon) -> Iterator[str]:
+def _n_grams(
+    tokens: Iterable[tuple[str, bool]], rules: TextRules, stop_words: Lexicon
+) -> Iterator[str]:
     line = []
-    for token, is_pair in _tokens(text, rules):
+    for token, is_pair in tokens:
         if token in stop_words.numbers:
             continue
         if not is_pair:
@@ -84,24 +88,34 @@ def _terms(text: str, rules: TextRules, stop_words: Lexicon) -> Iterator[str]:
             yield token
 
 
+def _windows(text: str, shortest: int, longest: int) -> Iterator[str]:
+    for n in range(shortest, min(longest, len(text)) + 1):
+        yield from (text[stop - n : stop] for stop in range(n, len(text) + 1))
+
+
+def _terms(text: Any, rules: TextRules, stop_words: Lexicon) -> Iterator[str]:
+    cased = _LOWERED if rules.lowercase else {}
+    if rules.scan == Scan.TOKENS:
+        yield from _n_grams(((token.translate(cased), False) for token in text), rules, stop_words)
+    elif rules.scan == Scan.WORDS:
+        yield from _n_grams(_words(text.translate(cased), rules), rules, stop_words)
+    elif rules.scan == Scan.CHARACTERS:
+        line = re.sub(r"\s{2,}", " ", text.translate(cased))
+        yield from _windows(line, rules.shortest, rules.longest)
+    else:
+        for word in text.translate(cased).split():
+            yield from _windows(f" {word} ", min(rules.shortest, len(word) + 2), rules.longest)
+
+
 def count_terms(
-    texts: list[str], rules: TextRules, stop_words: Lexicon
+    texts: list[Any], rules: TextRules, stop_words: Lexicon, is_in_order: bool = False
 ) -> tuple[Lexicon, TermCounts]:
-    """The texts' terms, and how often each has each. Only ASCII text is lowercased here."""
-    rows = [Counter(_terms(text, rules, stop_words)) for text in texts]
-    lexicon = Lexicon(term for row in rows for term in row)
+    """The texts' terms, and how often each has each. In order, each occurrence has its own cell."""
+    found = (_terms(text, rules, stop_words) for text in texts)
+    rows = [[(t, 1) for t in terms] if is_in_order else Counter(terms).items() for terms in found]
+    lexicon = Lexicon(term for row in rows for term, _ in row)
     return lexicon, TermCounts(
         np.cumsum([0, *map(len, rows)], dtype=np.int64),
-        np.array([lexicon.numbers[term] for row in rows for term in row], np.int32),
-        np.array([count for row in rows for count in row.values()], np.int64),
+        np.array([lexicon.numbers[term] for row in rows for term, _ in row], np.int32),
+        np.array([count for row in rows for _, count in row], np.uint32),
     )
-
-
-def renumber(rows: TermCounts, columns: Labels) -> TermCounts:
-    """Give each term its column, drop those whose column is -1, and sort each row."""
-    n_rows, placed = len(rows.starts) - 1, columns[rows.terms]
-    in_row = np.repeat(np.arange(n_rows), np.diff(rows.starts))
-    order = np.lexsort((placed, in_row))
-    order = order[placed[order] >= 0]
-    starts = np.searchsorted(in_row[order], np.arange(n_rows + 1))
-    return TermCounts(starts, placed[order], rows.counts[order])

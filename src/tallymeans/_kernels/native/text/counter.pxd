@@ -1,17 +1,13 @@
-# From characters to counted terms. The twin in python/text/words.py states the rules plainly.
+# From tokens to counted terms. A scanner writes each token into the counter's line.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy, memmove
+from libc.string cimport memmove
 from text.buffer cimport Buffer, release, reserve
 from text.lexicon cimport Word, Words, add_word, find_word
 
-# As in shared/text.py's Character.
 cdef enum:
-    SPACE, LETTER, MARK, UNSPACED, SYMBOL, INVISIBLE
-
-cdef enum:
-    STRETCH = 1 << 20  # characters read between looks at the line's size and at Ctrl-C
+    STRETCH = 1 << 20  # steps between looks at the line's size and at Ctrl-C
 
 ctypedef fused character:
     uint8_t
@@ -20,7 +16,8 @@ ctypedef fused character:
 
 ctypedef struct Counter:
     const uint8_t *kinds  # [code point]
-    uint8_t in_word[128]  # what an ASCII character adds to a word, or 0
+    uint8_t cased[128]  # an ASCII character as it is counted
+    uint8_t in_word[128]  # the same, or 0 if it ends a word
     bint symbols
     Py_ssize_t shortest, longest  # n-gram
     const Words *stop_words
@@ -32,7 +29,8 @@ ctypedef struct Counter:
     Py_ssize_t pair_length
     # The rows so far: a term and its count in each cell, and each term's latest cell.
     Buffer cell_terms, cell_counts, latest_cell
-    Py_ssize_t n_cells, row_start, n_terms
+    Py_ssize_t n_cells, n_terms
+    Py_ssize_t row_start  # a term whose latest cell lies before this one gets a new cell
 
 
 cdef inline void close_counter(Counter *counter) noexcept nogil:
@@ -51,8 +49,8 @@ cdef inline int count_term(Counter *c, Word term) except -1 nogil:
         reserve(&c.latest_cell, 8 * c.n_terms)
         (<int64_t *>c.latest_cell.data)[number] = -1
     reserve(&c.cell_terms, 4 * c.n_cells + 4)
-    reserve(&c.cell_counts, 8 * c.n_cells + 8)
-    cdef int64_t *counts = <int64_t *>c.cell_counts.data
+    reserve(&c.cell_counts, 4 * c.n_cells + 4)
+    cdef uint32_t *counts = <uint32_t *>c.cell_counts.data
     cdef int64_t *latest = <int64_t *>c.latest_cell.data + number
     # Whether a word is new to its row is a coin toss, so there is no branch on it.
     cdef int64_t is_new = latest[0] < c.row_start
@@ -84,19 +82,6 @@ cdef inline int count_token(Counter *c, Py_ssize_t stop) except -1 nogil:
     return 0
 
 
-cdef inline int count_pair(Counter *c, Py_ssize_t stop) except -1 nogil:
-    """Join the unspaced character in line[end:stop] to the one before, and keep it for the next."""
-    cdef Py_ssize_t length = stop - c.end
-    reserve(&c.pair, c.pair_length + length + 8)
-    memcpy(c.pair.data + c.pair_length, c.line.data + c.end, length)
-    cdef Word pair = Word(c.pair.data, c.pair_length + length)
-    if c.pair_length and c.shortest == 1 and not is_stop_word(c, pair):
-        count_term(c, pair)
-    memcpy(c.pair.data, c.line.data + c.end, length)
-    c.pair_length = length
-    return 0
-
-
 cdef inline void forget_old_tokens(Counter *c) noexcept nogil:
     cdef int64_t *starts = <int64_t *>c.token_starts.data
     cdef Py_ssize_t i, cut, n_old = c.n_tokens - (c.longest - 1)
@@ -106,6 +91,14 @@ cdef inline void forget_old_tokens(Counter *c) noexcept nogil:
         c.end, c.n_tokens = c.end - cut, c.longest - 1
         for i in range(c.n_tokens):
             starts[i] = starts[n_old + i] - cut
+
+
+cdef inline int take_breath(Counter *c) except -1 nogil:
+    """After each stretch of a long text."""
+    forget_old_tokens(c)
+    with gil:
+        PyErr_CheckSignals()
+    return 0
 
 
 cdef inline Py_ssize_t write(Counter *c, Py_ssize_t at, uint32_t code) except -1 nogil:
@@ -119,67 +112,18 @@ cdef inline Py_ssize_t write(Counter *c, Py_ssize_t at, uint32_t code) except -1
     return at + 1 + extra
 
 
-cdef inline Py_ssize_t read_word(
-    Counter *c, const character *text, Py_ssize_t i, Py_ssize_t length
-) except -1 nogil:
-    """Count the word that starts at text[i], and return where it ends."""
-    cdef Py_ssize_t room, n, stop = c.end, n_characters = 0
-    cdef char *out
-    cdef uint8_t kind
-    while i < length:
-        reserve(&c.line, stop + 80)
-        out, room, n = c.line.data + stop, min(length - i, <Py_ssize_t>64), 0
-        while n < room and text[i + n] < 128 and c.in_word[text[i + n]]:
-            out[n] = c.in_word[text[i + n]]
-            n += 1
-        i, stop, n_characters = i + n, stop + n, n_characters + n
-        if n < room:
-            kind = c.kinds[text[i]]
-            if kind == LETTER or kind == MARK:
-                stop, n_characters = write(c, stop, text[i]), n_characters + 1
-            elif kind != INVISIBLE:
-                break
-            i += 1
-    if n_characters > 1:
-        count_token(c, stop)
-    return i
+cdef inline Py_ssize_t write_cased(Counter *c, Py_ssize_t at, uint32_t code) except -1 nogil:
+    if code >= 128:
+        return write(c, at, code)
+    reserve(&c.line, at + 16)
+    c.line.data[at] = c.cased[code]
+    return at + 1
 
 
-cdef inline Py_ssize_t read_unspaced(
-    Counter *c, const character *text, Py_ssize_t i, Py_ssize_t length
-) except -1 nogil:
-    """Count one character with its marks, and return where they end."""
-    cdef Py_ssize_t stop = write(c, c.end, text[i])
-    i += 1
-    while i < length and (c.kinds[text[i]] == MARK or c.kinds[text[i]] == INVISIBLE):
-        if c.kinds[text[i]] == MARK:
-            stop = write(c, stop, text[i])
-        i += 1
-    count_pair(c, stop)
-    count_token(c, stop)
-    if i == length or c.kinds[text[i]] != UNSPACED:
-        c.pair_length = 0
-    return i
-
-
-cdef inline int count_text(Counter *c, const character *text, Py_ssize_t length) except -1 nogil:
-    cdef Py_ssize_t pause, i = 0
-    cdef uint8_t kind
-    c.end, c.n_tokens, c.row_start = 0, 0, c.n_cells
-    while i < length:
-        if i:
-            forget_old_tokens(c)
-            with gil:
-                PyErr_CheckSignals()
-        pause = min(length, i + STRETCH)
-        while i < pause:
-            kind = c.kinds[text[i]]
-            if kind == LETTER:
-                i = read_word(c, text, i, length)
-            elif kind == UNSPACED:
-                i = read_unspaced(c, text, i, length)
-            else:
-                if c.symbols and kind == SYMBOL:
-                    count_token(c, write(c, c.end, text[i]))
-                i += 1
-    return 0
+cdef inline int count_given(Counter *c, const character *token, Py_ssize_t length) except -1 nogil:
+    """Take the whole string as the next token."""
+    cdef Py_ssize_t i, stop = c.end
+    reserve(&c.line, stop + 16)
+    for i in range(length):
+        stop = write_cased(c, stop, token[i])
+    return count_token(c, stop)
