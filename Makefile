@@ -43,7 +43,7 @@ compare-avx2: $(VENV)/peers
 compare-scale: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/scale.py $(SECTIONS)
 
-sweep: $(VENV)/dev
+sweep: $(VENV)/peers
 	$(FAIR) "$(BIN)/python" bench/sweep.py $(SECTIONS)
 
 interrupts: $(VENV)/dev

@@ -13,6 +13,7 @@ import classifiers
 import limits
 import numpy as np
 import peers
+import serving
 import sklearn.cluster
 import sklearn.naive_bayes
 import vector_index
@@ -23,7 +24,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_info
-from timing import best_time, verdict
+from timing import best_time, heading, report, verdict
 
 import tallymeans
 from tallymeans.bayes.tuning import ALPHA_GRID
@@ -33,20 +34,6 @@ SEEDS = range(5)
 MB = 10**6
 #: To score a cell for a class, where it is not a multiplication and an addition.
 OPERATIONS = {"GaussianNB": 4, "CategoricalNB": 1}
-
-
-def report(work, theirs, ours, limit, floor, note=""):
-    ratio = theirs / ours
-    print(
-        f"{work:<42}{theirs * 1e3:>11.3f}{ours * 1e3:>10.3f}{limit * 1e3:>10.3f}"
-        f"{ratio:>8.1f}x{floor:>6}x  {verdict(ratio >= floor):<7}{note}"
-    )
-    return ratio
-
-
-def heading(title):
-    columns = f"{'peer ms':>11}{'ours ms':>10}{'limit ms':>10}{'ratio':>9}{'floor':>7}"
-    print(f"\n{title}\n{'':<42}{columns}")
 
 
 def memory_note(call, bound):
@@ -236,6 +223,12 @@ def embeddings():
         print(f"KMeans, {name}, k={k:,}: {memory_note(fit, workloads.k_means_bound(X, k))}")
 
 
+def after_the_fit():
+    serving.k_means()
+    serving.bayes()
+    serving.tables()
+
+
 def small():
     heading(f"Small problems at the defaults, against scikit-learn: the mean of {len(SEEDS)} seeds")
     for work, load, k in (
@@ -295,6 +288,7 @@ SECTIONS = {
         same_start,
         as_called,
         embeddings,
+        after_the_fit,
         small,
         mini_batch,
         mixed_k_means,

@@ -1,6 +1,7 @@
-"""Shapes that no target names, beside scikit-learn. A ratio below 1 is a loss.
+"""Shapes and calls that no target names, beside the fastest peer. A ratio below 1 is a loss.
 
-Usage: python bench/sweep.py [same_start | as_called | sparse_rows | fitted | bayes] ...
+Usage: python bench/sweep.py [same_start | as_called | sparse_rows | fitted | bayes | one_row |
+hundred_rows | million_rows] ...
 """
 
 import sys
@@ -8,6 +9,7 @@ import time
 import warnings
 from functools import partial
 
+import calls
 import numpy as np
 import pandas as pd
 import sklearn.cluster
@@ -36,7 +38,7 @@ ratios = []
 
 def seconds(call):
     times = []
-    while len(times) < 2 - (sum(times) > 2) or sum(times) < 0.1:
+    while len(times) < 2 - (sum(times) > 2) or sum(times) < 0.03:
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
@@ -131,11 +133,24 @@ def bayes():
     table("Fit, then predict_proba", [h for name in names for h in (name[:-2], "")], cells)
 
 
+def every_call(n_rows):
+    for subject in calls.SUBJECTS:
+        for number, (title, cells) in enumerate(subject(n_rows)):
+            if number == 0:
+                print(f"\n{f'{n_rows:,} rows':<32}{''.join(f'{form:>14}' for form in cells)}")
+            found = []
+            for ours, *peers in cells.values():
+                found.append(ratio(min(peers, key=seconds) if peers[1:] else peers[0], ours))
+            print(f"{title:<32}{''.join(found)}", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sections = {
         section.__name__: section for section in (same_start, as_called, sparse_rows, fitted, bayes)
     }
+    for name, n_rows in zip(("one_row", "hundred_rows", "million_rows"), calls.SIZES, strict=True):
+        sections[name] = partial(every_call, n_rows)
     for name in sys.argv[1:] or sections:
         sections[name]()
     losses = sum(found < 1 for found in ratios)

@@ -1,4 +1,4 @@
-"""How every benchmark takes a time."""
+"""How every benchmark takes a time, and shows it."""
 
 import math
 import time
@@ -17,3 +17,17 @@ def best_time(call, seconds=1.0, once_after=math.inf):
 
 def verdict(holds):
     return "ok" if holds else "MISSED"
+
+
+def report(work, theirs, ours, limit, floor, note=""):
+    ratio = theirs / ours
+    print(
+        f"{work:<42}{theirs * 1e3:>11.3f}{ours * 1e3:>10.3f}{limit * 1e3:>10.3f}"
+        f"{ratio:>8.1f}x{floor:>6}x  {verdict(ratio >= floor):<7}{note}"
+    )
+    return ratio
+
+
+def heading(title):
+    columns = f"{'peer ms':>11}{'ours ms':>10}{'limit ms':>10}{'ratio':>9}{'floor':>7}"
+    print(f"\n{title}\n{'':<42}{columns}")

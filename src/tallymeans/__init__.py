@@ -18,6 +18,7 @@ from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.minibatch import MiniBatchKMeans
 from tallymeans.cluster.mixed.estimator import MixedKMeans
 from tallymeans.cluster.seeding.plusplus import kmeans_plusplus
+from tallymeans.export import to_sklearn
 from tallymeans.pipelines import describe, explain, top_features
 from tallymeans.storage import load, save
 from tallymeans.text.counter import WordCounter
@@ -50,6 +51,7 @@ __all__ = [
     "load",
     "merge",
     "save",
+    "to_sklearn",
     "top_features",
 ]
 

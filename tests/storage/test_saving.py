@@ -317,3 +317,44 @@ def test_a_pipeline_from_a_newer_python_and_scikit_learn(file):
     texts, pipeline = ["so \U0001fa77", "so \U00011f04\U00011f05"], load(file)
     assert list(pipeline.predict(texts)) == ["heart", "Kawi"]
     assert list(pipeline.fit(texts, [1, 2]).predict(texts)) == [1, 2]
+
+
+class Pipe(io.RawIOBase):
+    """As a socket is: it cannot seek, and reads a little at a time."""
+
+    def __init__(self):
+        self.held = bytearray()
+
+    def write(self, data):
+        self.held += data
+        return len(data)
+
+    def read(self, size):
+        piece, self.held = bytes(self.held[:100]), self.held[100:]
+        return piece
+
+
+def test_file_objects(tmp_path):
+    model, X = fitted("MixedNB")
+    (path := tmp_path / "model").write_bytes(b"before")
+    with path.open("ab") as file:
+        tallymeans.save(model, file)
+    tallymeans.save(model, pipe := Pipe())
+    with path.open("rb") as file:
+        assert file.read(6) == b"before"
+        for loaded in map(tallymeans.load, (file, pipe)):
+            assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+        assert not file.closed
+
+
+def test_file_objects_that_are_refused():
+    model = fitted("KMeans")[0]
+    for call in (tallymeans.load, lambda file: tallymeans.save(model, file)):
+        for file in (io.StringIO(), b"PK"):
+            with pytest.raises(TypeError, match="binary mode"):
+                call(file)
+    tallymeans.save(model, pipe := Pipe())
+    with pytest.raises(ValueError, match="another zip file follows"):
+        tallymeans.load(io.BytesIO(pipe.held * 2))
+    with pytest.raises(ValueError, match="max_bytes"):
+        tallymeans.load(pipe, max_bytes=300)

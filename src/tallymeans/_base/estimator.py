@@ -5,13 +5,16 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from tallymeans._base.prepared import MOST_WRITABLE_BYTES, forget, sealed
 from tallymeans._data.fields import Fields
 from tallymeans._data.matrices import as_rows, check_width, is_plain_array, is_plain_csr
 from tallymeans._engine.rows import Rows
+from tallymeans._engine.steps import copied
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -43,6 +46,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     _optional_attributes: tuple[str, ...] = ("feature_names_in_",)
     #: What a fit sets besides the public attributes. It is stored as `_store_private` gives it.
     _private_attributes: tuple[str, ...] = ()
+    #: Public tables that are read-only if they are large: see `prepared.py`.
+    _sealed_attributes: tuple[str, ...] = ()
     #: Turns the attributes in a pickle of format version 1 into today's. `storage` sets it.
     _migrate_pickle: ClassVar[Callable[[Any, dict[str, Any]], None]]
 
@@ -74,8 +79,23 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         return {name: self.__dict__[name] for name in names if name in self.__dict__}
 
     def _publish(self, attributes: dict[str, Any]) -> None:
-        kept = {k: v for k, v in self.__dict__.items() if k not in self._optional_attributes}
-        self.__dict__ = kept | attributes
+        kept = self.__dict__.copy()
+        for name in self._optional_attributes:
+            kept.pop(name, None)
+        tables = {n: sealed(attributes[n]) for n in self._sealed_attributes if n in attributes}
+        self.__dict__ = kept | attributes | tables
+        forget(self)
+
+    def _seal_loaded(self) -> None:
+        """Copies are sealed, since whoever loaded the model may hold its arrays."""
+        for name in self._sealed_attributes:
+            table = self.__dict__.get(name)
+            if type(table) is np.ndarray and table.ndim == 2 and table.nbytes > MOST_WRITABLE_BYTES:
+                self.__dict__[name] = sealed(copied(table))
+
+    def _whole_state(self) -> dict[str, Any]:
+        """Its attributes, with any that it makes only when they are read."""
+        return self.__dict__
 
     def _store_private(self) -> dict[str, Any]:
         """The private attributes as plain values: arrays, numbers, strings, lists and dicts."""
@@ -93,6 +113,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         """Check a loaded model's parameters."""
 
     def __getstate__(self) -> dict[str, Any]:
+        self._whole_state()
         state = dict(super().__getstate__())
         if is_whole := all(name in state for name in self._private_attributes):
             state = {name: v for name, v in state.items() if name not in self._private_attributes}
@@ -102,7 +123,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         if (stored := state.pop(_STORED, None)) is None:
-            return self._migrate_pickle(state)
+            self._migrate_pickle(state)
+            return self._seal_loaded()
         if stored["version"] > FORMAT_VERSION:
             raise ValueError(
                 f"This pickle's format is version {stored['version']}, and this release reads up "
@@ -112,6 +134,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if stored["private"] is not None:
             fields = Fields(stored["private"], type(self).__name__, is_checked=False)
             self.__dict__.update(self._restore_private(fields))
+        self._seal_loaded()
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

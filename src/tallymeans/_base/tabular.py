@@ -12,6 +12,7 @@ from tallymeans._data.fields import Fields
 from tallymeans._data.table.bins import Interval
 from tallymeans._data.table.parsing import parsed
 from tallymeans._data.table.reading import Table, as_table, has_names, matching_table
+from tallymeans._data.table.record import as_record
 from tallymeans._data.table.schema import ColumnKind, Schema
 
 
@@ -24,7 +25,8 @@ class TableEstimator(Estimator):
         return table, column_attributes(list(table.columns), has_names(X))
 
     def _read(self, X: Any) -> Any:
-        return parsed(self._matching(X), self.columns_)[0]
+        record = as_record(X, self.columns_) if self.__dict__.get("_is_by_name") else None
+        return record or parsed(self._matching(X), self.columns_)[0]
 
     def _matching(self, X: Any) -> Table:
         check_is_fitted(self, "columns_")

@@ -12,6 +12,7 @@ from tallymeans._data.frames import frame_rows, is_dense_frame
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows, SparseRows, converted, is_readable
+from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.shared.blocks import Sparse
 
 _INDEX_TYPES = (np.dtype(np.int32), np.dtype(np.int64))
@@ -101,7 +102,7 @@ def _blame_object(X: Any) -> None:
 
 def _sparse_rows(X: Any) -> SparseRows:
     indices, indptr = (
-        np.require(array, array.dtype if array.dtype in _INDEX_TYPES else np.int64, ["C", "A"])
+        as_contiguous(array if array.dtype in _INDEX_TYPES else array.astype(np.int64))
         for array in (X.indices, X.indptr)
     )
     n_rows, n_columns = X.shape
@@ -111,13 +112,13 @@ def _sparse_rows(X: Any) -> SparseRows:
         indptr.shape != (n_rows + 1,)
         or indptr[0] != 0
         or indptr[-1] > min(len(indices), len(X.data))
-        or (indptr[1:] < indptr[:-1]).any()
+        or np.count_nonzero(indptr[1:] < indptr[:-1])
     ):
         raise ValueError("X is a malformed CSR matrix: its indptr does not fit its cells.")
-    rows = SparseRows(Sparse(X.data, indices, indptr, n_columns, int(np.diff(indptr).max())))
-    faults = map_blocks(
-        rows, lambda _, span: kernels.csr.inspect(rows.block(span)), cost=5 + rows.cells_per_row / 2
-    )
+    longest = indptr[1] if n_rows == 1 else (indptr[1:] - indptr[:-1]).max()
+    rows = SparseRows(Sparse(X.data, indices, indptr, n_columns, int(longest)))
+    inspect: Any = kernels.csr.inspect
+    faults = map_blocks(rows, lambda block, _: inspect(block), cost=5 + rows.cells_per_row / 2)
     if any(outside for outside, _ in faults):
         raise ValueError(
             f"X is a malformed CSR matrix: it has a column index outside 0 to {n_columns - 1}."

@@ -99,6 +99,10 @@ def config_context(*, backend: str | None = None, n_threads: int | None = None) 
         yield
 
 
+def backend_name() -> str:
+    return _backend.get()
+
+
 def is_compiled() -> bool:
     return _backend.get() != "python"
 

@@ -195,6 +195,16 @@ class SparseRows(Rows):
     def subset(self, positions: Array) -> "SparseRows":
         return self.take(positions)
 
+    def compressed(self) -> tuple[Array, "SparseRows"]:
+        """The columns that it stores, or else the first; and the same rows with those alone."""
+        whole = self._whole
+        columns, places = np.unique(whole.indices[: whole.indptr[-1]], return_inverse=True)
+        columns = columns.astype(np.int64) if len(columns) else np.zeros(1, np.int64)
+        values = whole.values[: len(places)]
+        return columns, SparseRows(
+            Sparse(values, places, whole.indptr, len(columns), whole.longest_row, self.factors)
+        )
+
     def pattern(self) -> "SparseRows":
         """The same rows, with 1 in every stored cell."""
         ones = np.broadcast_to(1.0, len(self._whole.values))

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base import names
+from tallymeans._base.names import Names, names_of, strongest
 from tallymeans._base.parameters import check_whole
 from tallymeans._data.errors import as_floats, refuse
 from tallymeans._data.labels import positions_in
@@ -51,10 +51,8 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             return predicted
         try:
             self._likelihood().classify(rows, log_prior, keep)
-        except InvalidValuesError:
-            # Only now, since making the family would show in the time for one row.
-            with self._locating_bad_values(rows):
-                raise
+        except InvalidValuesError as error:
+            self._blame(rows, error)
         return predicted
 
     def predict_proba(self, X: Any) -> Floats:
@@ -93,10 +91,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             raise ValueError("explain weighs two classes, but the model has only one.")
         named, log_prior = self._positions_of(between), self._checked_prior()
         pairs, joint = np.empty((rows.n_rows, 2), np.intp), np.empty((rows.n_rows, 2))
-        temperatures, biases = (
-            np.broadcast_to(self._temperatures(rows), rows.n_rows),
-            self._biases(),
-        )
+        temperatures, biases = np.full(rows.n_rows, self._temperatures(rows)), self._biases()
 
         def keep_pair(scores: Floats, span: slice) -> None:
             require_numbers(not np.isnan(scores).any())
@@ -104,7 +99,7 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             if biases.any():
                 ranked = ranked / temperatures[span, None] + biases
             pairs[span] = np.argsort(-ranked, kind="stable")[:, :2] if named is None else named
-            joint[span] = np.take_along_axis(scores, pairs[span], axis=1)
+            joint[span] = scores[np.arange(len(scores))[:, None], pairs[span]]
 
         self._score(rows, log_prior, None, keep_pair)
         factors = self._factors(rows, self._names(feature_names))
@@ -121,17 +116,17 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         shown = self._tally_names(tally, self._names(feature_names))
         with np.errstate(all="ignore"):
             importance = self._family(vars(self)).importance(tally, self._likelihood())
-        best = (shown[names.strongest(row, n)].tolist() for row in importance)
+        best = (shown[strongest(row, n)].tolist() for row in importance)
         return dict(zip(self.classes_.tolist(), best, strict=True))
 
-    def _names(self, given: Any) -> Array:
-        return names.feature_names(self, given)
+    def _names(self, given: Any) -> Names:
+        return names_of(self, given)
 
-    def _tally_names(self, tally: TallyType, names: Array) -> Array:
+    def _tally_names(self, tally: TallyType, names: Names) -> Names | Array:
         """From the features' names, those of the tally's columns."""
         return names
 
-    def _factors(self, rows: Rows, names: Array) -> list[Factor]:
+    def _factors(self, rows: Rows, names: Names) -> list[Factor]:
         likelihood = self._likelihood()
         assert isinstance(likelihood, Likelihood)
         # A copy, since the explanation shows the values later.
@@ -191,8 +186,15 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         return log_prior
 
     def _score(self, rows: Rows, log_prior: Floats, out: Floats | None, finish: Finish) -> None:
-        with self._locating_bad_values(rows):
+        try:
             self._likelihood().score(rows, log_prior, out, finish)
+        except InvalidValuesError as error:
+            self._blame(rows, error)
+
+    def _blame(self, rows: Rows, error: InvalidValuesError) -> None:
+        """Only once a kernel has refused, since making the family shows in the time for one row."""
+        with self._locating_bad_values(rows):
+            raise error
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

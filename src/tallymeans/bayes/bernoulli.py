@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from tallymeans._base.parameters import check_number
+from tallymeans._base.prepared import prepared
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._kernels.arrays import Floats
-from tallymeans.bayes.discrete import WideningNB, check_smoothing
+from tallymeans.bayes.discrete import check_smoothing
 from tallymeans.bayes.families.bernoulli import BernoulliFamily, BernoulliLikelihood, PresenceTally
 from tallymeans.bayes.families.tables import by_column
+from tallymeans.bayes.widening import WideningNB
 
 
 class BernoulliNB(WideningNB[PresenceTally]):
@@ -32,17 +34,16 @@ class BernoulliNB(WideningNB[PresenceTally]):
     Attributes
     ----------
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
-        The weighted counts of presence, and log P(present | class). The second may be replaced,
-        but not changed in place.
+        The weighted counts of presence, and log P(present | class). If the second is over 1 MB,
+        it may be replaced, but not changed in place.
     classes_, class_count_, class_log_prior_, n_features_in_, feature_names_in_
         As for `MultinomialNB`.
     """
 
-    feature_count_: Floats
-    feature_log_prob_: Floats
     _missing_count: Floats | float
-    _prepared: tuple[Floats, BernoulliLikelihood]
-    _private_attributes = ("_missing_count", "_prepared")
+    _private_attributes = ("_missing_count",)
+    _sealed_attributes = ("feature_log_prob_",)
+    _tables = ("feature_count_", "feature_log_prob_", "_missing_count")
 
     def __init__(
         self,
@@ -78,17 +79,21 @@ class BernoulliNB(WideningNB[PresenceTally]):
 
     def _attributes(self, tally: PresenceTally, likelihood: BernoulliLikelihood) -> dict[str, Any]:
         missing = tally.missing if tally.missing.any() else 0.0
-        counts = {"feature_count_": tally.present, "_missing_count": missing}
-        return self._prior_attributes(tally.class_weights) | counts | _prepared(likelihood)
+        return self._prior_attributes(tally.class_weights) | {
+            "feature_count_": tally.present,
+            "feature_log_prob_": likelihood.log_present.T,
+            "_missing_count": missing,
+        }
 
-    def _likelihood(self) -> BernoulliLikelihood:
-        source, prepared = self.__dict__.get("_prepared", (None, None))
-        if source is self.feature_log_prob_ and prepared.binarize == self.binarize:
-            return prepared
-        check_number("binarize", self.binarize, also=(None,))
-        shape = len(self.classes_), self.n_features_in_
-        table = by_column(self.feature_log_prob_, "feature_log_prob_", *shape)
-        return BernoulliLikelihood(table, self.binarize)
+    def _whole_likelihood(self) -> BernoulliLikelihood:
+        log_prob, shape = self.feature_log_prob_, (len(self.classes_), self.n_features_in_)
+
+        def make() -> BernoulliLikelihood:
+            check_number("binarize", self.binarize, also=(None,))
+            table = by_column(log_prob, "feature_log_prob_", *shape)
+            return BernoulliLikelihood(table, self.binarize)
+
+        return prepared(self, "likelihood", (log_prob, self.binarize, *shape), make)
 
     def _check_tables(self, fields: Fields, k: int, d: int) -> None:
         fields.table("class_log_prior_", (k,), "logarithms")
@@ -101,12 +106,4 @@ class BernoulliNB(WideningNB[PresenceTally]):
     def _restore_private(self, fields: Fields) -> dict[str, Any]:
         shape = np.shape(self.feature_count_)
         missing = fields.table("missing", shape, COUNTS) if "missing" in fields else 0.0
-        table = np.asarray(self.feature_log_prob_, np.float64).T
-        return _prepared(BernoulliLikelihood(table, self.binarize)) | {"_missing_count": missing}
-
-
-def _prepared(likelihood: BernoulliLikelihood) -> dict[str, Any]:
-    log_prob = likelihood.log_present.T
-    # A change in place would leave the tables derived from it stale.
-    log_prob.flags.writeable = False
-    return {"feature_log_prob_": log_prob, "_prepared": (log_prob, likelihood)}
+        return {"_missing_count": missing}

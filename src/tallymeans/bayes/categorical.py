@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
+from tallymeans._base.names import Names
 from tallymeans._base.parameters import check_number
 from tallymeans._data.errors import refuse
 from tallymeans._data.fields import COUNTS, Fields
@@ -88,7 +89,7 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
             "feature_log_prob_": [log_prob[:, span] for span in spans],
         }
 
-    def _tally_names(self, tally: CategoryTally, names: Array) -> Array:
+    def _tally_names(self, tally: CategoryTally, names: Names) -> Array:
         return level_names(names, map(range, np.diff(tally.starts)))
 
     def _likelihood(self) -> CategoricalLikelihood:

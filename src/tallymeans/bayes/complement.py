@@ -34,6 +34,8 @@ class ComplementNB(CountingNB):
         As for `MultinomialNB`.
     """
 
+    _tables = (*CountingNB._tables, "feature_all_")
+
     def __init__(
         self,
         *,

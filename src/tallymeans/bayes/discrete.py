@@ -1,14 +1,12 @@
 """The smoothing and the priors of the estimators that count."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base.estimator import all_or_nothing
-from tallymeans._base.parameters import check_flag, check_number, check_whole
+from tallymeans._base.parameters import check_flag, check_number
 from tallymeans._data.errors import as_floats, warn
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Floats
@@ -61,34 +59,6 @@ class DiscreteNB(NaiveBayes[TallyType]):
         # The checks' Gaussian blobs are not what these models describe.
         tags.classifier_tags.poor_score = True
         return tags
-
-
-class WideningNB(DiscreteNB[TallyType]):
-    """A model in which a column of zeros is as good as no column, so that more can be added."""
-
-    @all_or_nothing
-    def widen(self, n_features: int) -> Self:
-        """Add columns at the end, in place, as if every row so far had been zero in them.
-
-        Parameters
-        ----------
-        n_features : int
-            The new number of columns, such as ``len(counter.vocabulary_)`` after a
-            `WordCounter.partial_fit`.
-        """
-        check_is_fitted(self, "classes_")
-        check_whole("n_features", n_features, self.n_features_in_)
-        if n_features == self.n_features_in_:
-            return self
-        if hasattr(self, "feature_names_in_"):
-            raise ValueError("A model with named columns cannot be widened: new ones have no name.")
-        self._check_model(len(self.classes_), int(n_features))
-        tally = self._tally_so_far()
-        with np.errstate(all="ignore"):
-            columns = self._kept_attributes() | {"n_features_in_": int(n_features)}
-            wider = tally.spread(slice(self.n_features_in_), np.array([n_features]))
-            self._publish_tally(wider, self.classes_, columns)
-        return self
 
 
 def check_smoothing(name: str, value: Any, n_columns: int, also: tuple[str, ...] = ()) -> None:

@@ -1,5 +1,7 @@
 """Why a Naive Bayes model prefers one class to another, feature by feature."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tallymeans._base.names import Names
 from tallymeans._base.parameters import check_whole
 from tallymeans._base.printing import cell_text, table_frame, table_html, table_text
 from tallymeans._engine.rows import Rows, SparseRows
@@ -27,7 +30,7 @@ class Factor(NamedTuple):
 
     rows: Rows
     likelihood: Likelihood
-    names: Array
+    names: Names | Array
     shown: Any = None
 
 
@@ -49,8 +52,12 @@ class Explanation:
     prior: Floats
     log_odds: Floats
     evidence: Any
-    feature_names: Array
     _factors: list[Factor]
+
+    @functools.cached_property
+    def feature_names(self) -> Array:
+        names = itertools.chain(*(factor.names for factor in self._factors), [UNSTORED])
+        return np.fromiter(names, object, self.evidence.shape[1])
 
     def __len__(self) -> int:
         return len(self.label)
@@ -67,16 +74,19 @@ class Explanation:
         else:
             columns, evidence = np.arange(self.evidence.shape[1]), self.evidence[row]
         order = np.lexsort((columns, -np.abs(evidence)))[: min(n, np.count_nonzero(evidence))]
-        values = [value for factor in self._factors for value in _values(factor, row)] + [""]
-        return [
-            (self.feature_names[j], values[j], float(e))
-            for j, e in zip(columns[order], evidence[order], strict=True)
-        ]
+        columns, start = columns[order], 0
+        names, values = np.full(len(order), UNSTORED, object), np.full(len(order), "", object)
+        for factor in self._factors:
+            places = np.flatnonzero((columns >= start) & (columns < start + len(factor.names)))
+            own, start = columns[places] - start, start + len(factor.names)
+            names[places] = factor.names[own]
+            values[places] = np.fromiter(_values(factor, row, own), object, len(own))
+        return list(zip(names, values, evidence[order].tolist(), strict=True))
 
     def lines(self, row: int = 0, n: int = 10) -> list[tuple[str, Any, float]]:
         """As `top`, then the other features together and the prior: they sum to the log odds."""
         check_whole("n", n, 0)
-        everything = self.top(row, len(self.feature_names))
+        everything = self.top(row, self.evidence.shape[1])
         lines, others = everything[:n], everything[n:]
         if others:
             lines.append((f"({len(others):,} more)", "", sum(line[2] for line in others)))
@@ -117,11 +127,11 @@ class Explanation:
         return "".join(self._first_rows(show))
 
 
-def _values(factor: Factor, row: int) -> list[Any]:
+def _values(factor: Factor, row: int, features: Array) -> list[Any]:
     if factor.shown is not None:
-        found = ([column.cell(row) for column in columns] for columns in factor.shown)
+        found = ([column.cell(row) for column in factor.shown[j]] for j in features)
         return [own[0] if len(own) == 1 else " & ".join(map(cell_text, own)) for own in found]
-    return factor.rows.take(np.array([row])).to_array()[0].tolist()
+    return factor.rows.take(np.array([row])).to_array()[0, features].tolist()
 
 
 @np.errstate(all="ignore")
@@ -142,19 +152,17 @@ def explanation_of(
     tables = [_evidence(factor, pairs, is_void, temperatures) for factor in factors]
     bias = _diff(*biases[pairs].T)
     prior, log_odds = prior / temperatures + bias, log_odds / temperatures + bias
-    names = [factor.names for factor in factors]
     if any(isinstance(f.rows, SparseRows) and f.likelihood.zeros_speak for f in factors):
         rest = _diff(log_odds, prior + sum(table.sum(axis=1) for table in tables))
-        tables, names = [*tables, rest[:, None]], [*names, np.array([UNSTORED], object)]
-    if any(map(sparse.issparse, tables)):
+        tables.append(rest[:, None])
+    if len(tables) == 1:
+        evidence = tables[0]
+    elif any(map(sparse.issparse, tables)):
         evidence = sparse.hstack(list(map(sparse.csr_array, tables)), format="csr")
     else:
-        evidence = (
-            tables[0] if len(tables) == 1 else np.hstack([np.empty((len(pairs), 0)), *tables])
-        )
-    all_names = np.concatenate([np.empty(0, object), *names], dtype=object)
+        evidence = np.hstack([np.empty((len(pairs), 0)), *tables])
     label, versus = classes[pairs].T
-    return Explanation(label, versus, prior, log_odds, evidence, all_names, factors)
+    return Explanation(label, versus, prior, log_odds, evidence, factors)
 
 
 def _diff(first: Floats, second: Floats) -> Floats:

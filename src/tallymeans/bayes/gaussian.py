@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tallymeans._base.parameters import check_number
+from tallymeans._base.prepared import prepared
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.tallies.moments import MomentTally
 from tallymeans._kernels.arrays import Floats
@@ -82,10 +83,14 @@ class GaussianNB(NaiveBayes[MomentTally]):
         return None if self.priors is None else read_priors("priors", self.priors, n_classes)
 
     def _likelihood(self) -> GaussianLikelihood:
-        shape = len(self.classes_), self.n_features_in_
-        return GaussianLikelihood(
-            by_column(self.theta_, "theta_", *shape), by_column(self.var_, "var_", *shape)
-        )
+        mean, variance, k, d = self.theta_, self.var_, len(self.classes_), self.n_features_in_
+
+        def make() -> GaussianLikelihood:
+            return GaussianLikelihood(
+                by_column(mean, "theta_", k, d), by_column(variance, "var_", k, d)
+            )
+
+        return prepared(self, "likelihood", (mean, variance, k, d), make)
 
     def _log_prior(self) -> Floats:
         with np.errstate(divide="ignore"):

@@ -94,10 +94,9 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         classes : array-like, optional
             Every label that will ever appear. The first call needs it.
         """
-        earlier = None
-        if hasattr(self, "classes_"):
+        if is_fitted := hasattr(self, "classes_"):
             rows, columns = self._read_more(X), self._kept_attributes()
-            known, earlier = self.classes_, self._tally_so_far()
+            known = self.classes_
             if classes is not None:
                 given = encode_labels(classes, "classes")[0]
                 if len(given) != len(known) or (positions_in(known, given) < 0).any():
@@ -120,15 +119,20 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=True)
         warn_of_other_order(X=X, y=y, sample_weight=sample_weight)
         task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
-        self._learn(
-            LabelledRows(rows, positions[labels], len(known), weights), known, columns, earlier
-        )
+        labelled = LabelledRows(rows, positions[labels], len(known), weights)
+        if is_fitted:
+            self._learn_more(labelled, columns)
+        else:
+            self._learn(labelled, known, columns, None)
         task.end(dict)
         return self
 
     def _read_more(self, X: Any) -> Any:
         """The rows of a later batch."""
         return self._read(X)
+
+    def _learn_more(self, labelled: LabelledRows[Any], columns: dict[str, Any]) -> None:
+        self._learn(labelled, self.classes_, columns, self._tally_so_far())
 
     def _learn(
         self,

@@ -9,17 +9,15 @@ from sklearn.utils import Tags
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.tallies.counts import CountTally
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arrays import Floats
-from tallymeans.bayes.discrete import WideningNB
 from tallymeans.bayes.families.multinomial import MultinomialFamily, MultinomialLikelihood
 from tallymeans.bayes.families.tables import by_column
+from tallymeans.bayes.widening import WideningNB
 
 
 class CountingNB(WideningNB[CountTally]):
     """What `MultinomialNB` and `ComplementNB` share: all but the step from counts to weights."""
 
-    feature_count_: Floats
-    feature_log_prob_: Floats
+    _tables: tuple[str, ...] = ("feature_count_", "feature_log_prob_")
 
     def _tally_so_far(self) -> CountTally:
         return CountTally(self.class_count_, self.feature_count_)
@@ -37,7 +35,7 @@ class CountingNB(WideningNB[CountTally]):
             lengths = MultinomialLikelihood(np.ones((rows.n_columns, 1))).scores(rows, 1)[:, 0]
         return super()._temperatures(rows) * (1 + lengths) ** power
 
-    def _likelihood(self) -> MultinomialLikelihood:
+    def _whole_likelihood(self) -> MultinomialLikelihood:
         shape = len(self.classes_), self.n_features_in_
         return MultinomialLikelihood(by_column(self.feature_log_prob_, "feature_log_prob_", *shape))
 

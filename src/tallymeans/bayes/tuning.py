@@ -8,8 +8,9 @@ import numpy as np
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.bayes import less
 from tallymeans.bayes.families.family import LeaveOneOut
-from tallymeans.bayes.families.leave_one_out import less, units_of
+from tallymeans.bayes.families.leave_one_out import units_of
 
 #: Tried by ``alpha="auto"``, from 1 outward: of equally good values, the first wins.
 ALPHA_GRID = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 30.0, 0.01, 0.003, 0.001)

@@ -11,19 +11,20 @@ from sklearn.utils import Tags
 from tallymeans._base.estimator import Estimator
 from tallymeans._base.names import feature_names
 from tallymeans._base.parameters import check_option, check_whole
+from tallymeans._base.prepared import prepared
 from tallymeans._data.errors import as_floats, refuse, warn
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.matrices import as_rows, is_plain_array
 from tallymeans._data.pairing import warn_of_other_keys, warn_of_other_order
 from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
+from tallymeans._engine.config import backend_name
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.steps import copied, in_steps
 from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign import lasting_codebook
 from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
-from tallymeans.cluster.assign.sparse import label_few_cells
 from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.metric import METRICS, RULES, Points
 from tallymeans.cluster.samples import check_max_samples
@@ -75,6 +76,7 @@ class BaseKMeans(Clusterer):
     metric: str
     verbose: int
     cluster_centers_: Array
+    _sealed_attributes = ("cluster_centers_",)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -121,7 +123,12 @@ class BaseKMeans(Clusterer):
         return centres if centres.dtype == np.float64 else copied(centres, np.float64)
 
     def _prepare(self, rows: Rows, weights: Floats | None = None) -> tuple[Points, Codebook]:
-        return self._points(rows, weights), codebook_for(rows, self._fitted_centres())
+        key = isinstance(rows, SparseRows), backend_name()
+        sources = self.cluster_centers_, rows.n_columns
+        codebook = prepared(
+            self, key, sources, lambda: lasting_codebook(rows, self._fitted_centres())
+        )
+        return self._points(rows, weights), codebook
 
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
         return METRICS[self.metric](float32=rows.dtype == np.float32).points(rows, weights)
@@ -131,9 +138,8 @@ class BaseKMeans(Clusterer):
         rows = self._read(X)
         labels = np.zeros(rows.n_rows, np.int32)
         with locate_bad_value(rows, RULES):
-            points = self._points(rows)
-            if not label_few_cells(points.rows, self.cluster_centers_, labels):
-                codebook_for(rows, self._fitted_centres()).assign(points.rows, labels)
+            points, codebook = self._prepare(rows)
+            codebook.assign(points.rows, labels)
         labels[points.metric.blank_rows(points.rows)] = 0
         return labels
 
@@ -175,7 +181,8 @@ class BaseKMeans(Clusterer):
         weights = read_weights(sample_weight, rows.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
         with locate_bad_value(rows, RULES):
-            return -self._label_all(*self._prepare(rows, weights), weights)["inertia_"]
+            labels = np.zeros(rows.n_rows, np.int32)
+            return -self._label_all(*self._prepare(rows, weights), weights, labels)["inertia_"]
 
     def describe(
         self, X: Any, n: int = 5, *, feature_names: Any = None, sample_weight: Any = None
@@ -214,9 +221,8 @@ class BaseKMeans(Clusterer):
         return points.weights, points.metric.blank_weight(points.rows, weights)
 
     def _label_all(
-        self, points: Points, codebook: Codebook, weights: Floats | None
+        self, points: Points, codebook: Codebook, weights: Floats | None, labels: Labels
     ) -> dict[str, Any]:
-        labels = np.zeros(points.rows.n_rows, np.int32)
         codebook.assign(points.rows, labels)
         error = weighted_sum(codebook.own_distances(points.rows, labels), points.weights)
         return self._label_attributes(points, weights, labels, error)

@@ -15,7 +15,7 @@ from tallymeans._data.weights import read_weights
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.lloyd import Lloyd, Solution
 from tallymeans.cluster.method import Method, find_centres
-from tallymeans.cluster.metric import RULES, Metric
+from tallymeans.cluster.metric import METRICS, RULES, Metric
 from tallymeans.cluster.seeding.starts import count_starts
 
 
@@ -107,6 +107,27 @@ class KMeans(BaseKMeans):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+
+    @classmethod
+    def from_centers(cls, centers: Any, metric: str = "euclidean") -> Self:
+        """Make a fitted model from centres that were found elsewhere, such as by faiss.
+
+        Parameters
+        ----------
+        centers : array, sparse matrix or data frame of shape (n_clusters, n_features)
+            They are copied. float32 stays float32, and a frame's names become the model's.
+        metric : "euclidean" or "cosine", default="euclidean"
+            Under the cosine, they are scaled to unit length.
+        """
+        rows, attributes = (model := cls(metric=metric))._read_first(centers)
+        model.n_clusters = rows.n_rows
+        model._check_parameters()
+        model._check_size(rows)
+        measure = METRICS[metric](float32=rows.dtype == np.float32)
+        with np.errstate(all="ignore"):
+            centres = measure.given_centres(rows.to_array())
+        model._publish(attributes | measure.centre_attributes(centres))
+        return model
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

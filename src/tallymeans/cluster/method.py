@@ -145,7 +145,7 @@ def exact_means(points: Points, found: Found) -> Floats:
     (rows, weights, metric), k = points, len(found.centres)
     labels = np.zeros(rows.n_rows, np.int32)
     labels[found.positions] = found.labels
-    sums = DenseSums(LabelledRows(rows, labels, k, weights), found.centres)
+    sums = DenseSums(LabelledRows(rows, labels, k, weights), found.centres.copy())
     sums.add_all()
     return sums.exact_means(found.centres, metric.style)[0]
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import copy
+import functools
+from collections.abc import Hashable
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,15 +14,19 @@ from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag, check_number, check_whole
+from tallymeans._base.prepared import keep, take
 from tallymeans._base.progress import Task
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.pairing import warn_of_other_order
 from tallymeans._data.values import Rule, check_values, locate_bad_value
 from tallymeans._data.weights import read_weights
+from tallymeans._engine.config import backend_name
+from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.steps import copied, in_steps
 from tallymeans._kernels.arrays import Floats
 from tallymeans.cluster.assign import codebook_for
-from tallymeans.cluster.assign.codebook import weighted_sum
+from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
+from tallymeans.cluster.assign.dense import DenseCodebook
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.method import suits_search
 from tallymeans.cluster.metric import METRICS, RULES, Points
@@ -38,6 +44,7 @@ from tallymeans.cluster.update.online import OnlineState, OnlineUpdater
 from tallymeans.cluster.update.sampler import Sampler
 from tallymeans.cluster.update.summary import Summary, is_surprising, recluster
 
+_MOST_KEPT_ROWS = 2**14  # the bounds for a larger batch are not kept for the next
 _FITS_FLOAT32 = Rule(
     lambda values: np.abs(values) > np.finfo(np.float32).max,
     "The model's centres are float32, as its first batch was, and cannot hold this value",
@@ -209,46 +216,83 @@ class MiniBatchKMeans(BaseKMeans):
         if is_first:
             rows, attributes = self._read_first(X)
             self._check_size(rows)
-            random, dtype = _own(check_random_state(self.random_state)), rows.dtype
+            attributes["_random"], dtype = _own(check_random_state(self.random_state)), rows.dtype
         else:
             rows, attributes = self._read(X), self._kept_attributes()
-            random, dtype = _own(self._random), self.cluster_centers_.dtype
+            attributes["_random"], dtype = self._random, self.cluster_centers_.dtype
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
         warn_of_other_order(X=X, sample_weight=sample_weight)
         task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
         if dtype == np.float32 and rows.dtype == np.float64 and self.metric == "euclidean":
             check_values(rows, (*RULES, _FITS_FLOAT32))
+
+        @functools.cache
+        def random() -> RandomState:
+            attributes["_random"] = _own(attributes["_random"])
+            return attributes["_random"]
+
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = METRICS[self.metric](float32=dtype == np.float32).points(rows, weights)
             if is_first:
-                k, sampler = int(self.n_clusters), Sampler(points, random)
+                k, sampler = int(self.n_clusters), Sampler(points, random())
                 centres = best_start(self.init, k, 1, X, sampler, self._batches())
                 state, summary = OnlineState.blank(k), Summary.blank(rows.n_columns)
+                searcher = self._searcher(rows, centres)
             else:
-                centres, state, summary = self._centres_so_far(), self._online, self._summary
+                (centres, searcher), state, summary = (
+                    self._resumed(rows),
+                    self._online,
+                    self._summary,
+                )
+            searcher.assign(points.rows, labels := np.zeros(rows.n_rows, np.int32))
+            # Sparse centres move in place, and dense ones are packed only once they are rounded.
+            codebook = searcher if isinstance(rows, SparseRows) else DenseCodebook(centres)
+            updater = OnlineUpdater(codebook, state, random)
+            step = updater.learn(points, self.reassignment_ratio, labels)
             # Centres that the user gave keep their meanings.
             is_free = self.reassignment_ratio == "auto" and isinstance(self.init, str)
-            updater = OnlineUpdater(codebook := codebook_for(rows, centres), state, random)
-            step = updater.learn(points, self.reassignment_ratio)
             if is_free and is_surprising(state, points, step):
-                summary, centres, updater.state = recluster(summary, centres, state, points, random)
+                summary, centres, updater.state = recluster(
+                    summary, centres, state, points, random()
+                )
                 codebook.move_to(centres)
-            attributes |= points.metric.centre_attributes(codebook.centres)
-            attributes["_unrounded"] = codebook.centres if points.metric.style.float32 else None
+            attributes |= points.metric.centre_attributes(centres := codebook.centres)
+            attributes["_unrounded"] = centres if points.metric.style.float32 else None
+            if codebook is not searcher:
+                searcher.move_to(copied(attributes["cluster_centers_"], "f8"))
+            elif points.metric.style.float32 and self.compute_labels:
+                searcher = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
             if self.compute_labels:
-                if points.metric.style.float32:
-                    codebook = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
-                attributes |= self._label_all(points, codebook, weights)
+                attributes |= self._label_all(points, searcher, weights, labels)
         attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
-        self._publish(
-            attributes | {"_online": updater.state, "_summary": summary, "_random": random}
-        )
+        self._publish(attributes | {"_online": updater.state, "_summary": summary})
+        if isinstance(searcher, DenseCodebook) and rows.n_rows <= _MOST_KEPT_ROWS:
+            searcher.forget_rows()
+            keep(self, self._searcher_key(), (self.cluster_centers_,), (centres, searcher))
         task.end(dict)
         return self
 
-    def _centres_so_far(self) -> Floats:
+    def _searcher(self, rows: Rows, centres: Floats) -> Codebook:
+        """Dense rows are labelled after the step from the bounds that they were left before it."""
+        if isinstance(rows, SparseRows):
+            return codebook_for(rows, centres)
+        return DenseCodebook(centres, rows if self.compute_labels else None)
+
+    def _searcher_key(self) -> Hashable:
+        return "stream", backend_name(), bool(self.compute_labels)
+
+    def _resumed(self, rows: Rows) -> tuple[Floats, Codebook]:
+        """The centres to learn from, and a search that the last batch may have left packed."""
+        kept = take(self, self._searcher_key(), (self.cluster_centers_,))
+        is_dense = not isinstance(rows, SparseRows)
+        if kept and is_dense and (not self.compute_labels or rows.n_rows <= kept[1].n_bounded_rows):
+            return kept
+        centres = self._centres_so_far(published := self._fitted_centres())
+        return centres, self._searcher(rows, published if is_dense else centres)
+
+    def _centres_so_far(self, published: Floats) -> Floats:
         """The unrounded centres, unless the user has changed the published ones."""
-        unrounded, published = self._unrounded, self._fitted_centres()
+        unrounded = self._unrounded
         if unrounded is None or unrounded.shape != published.shape:
             return published
         is_kept = in_steps(

@@ -87,7 +87,7 @@ def _tally(piece: Piece, metric: Metric, centres: Floats) -> MomentTally:
         tally = MomentTally.of(labelled)
         # No cell is missing, so one weight a cluster will do.
         return replace(tally, weight=tally.class_weights[:, None])
-    sums = DenseSums(labelled, centres)
+    sums = DenseSums(labelled, centres.copy())
     # About members, the sums follow from the labels alone, so a fit can come to rest exactly.
     sums.recompute(np.ones(k, bool))
     weights = sums.exact_means(as_contiguous(centres), CentreStyle())[1].weights

@@ -5,6 +5,8 @@ from typing import Any
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from tallymeans._base.names import output_names
+
 
 def steps_of(model: Any) -> list[Any]:
     """Searches, frozen models and pipelines are opened, however they are nested."""
@@ -21,7 +23,7 @@ def names_after(step: Any, names: Any) -> Any:
     """None if the step cannot name its output, as a text cleaner cannot."""
     try:
         # A step that was fitted on a frame knows its own input, and refuses other names.
-        return step.get_feature_names_out(None if hasattr(step, "feature_names_in_") else names)
+        return output_names(step, None if hasattr(step, "feature_names_in_") else names)
     except AttributeError:
         return None
 

@@ -45,7 +45,8 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
     if type(model) not in _TYPES.values():
         raise TypeError(
             f"Cannot save a {type(model).__module__}.{type(model).__name__}: only tallymeans' "
-            "estimators, TfidfTransformer, StandardScaler and pipelines of them can be stored."
+            "estimators, TfidfTransformer, StandardScaler and pipelines of them can be stored. "
+            "skops.io.dump stores any pipeline without pickle, and takes all of our estimators."
         )
     record: dict[str, Any] = {"type": type(model).__name__, "parameters": _parameters(model)}
     if isinstance(inner := record["parameters"].get("estimator"), BaseEstimator):
@@ -54,7 +55,8 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
         record["output"] = output
     if is_fitted:
         check_is_fitted(model)
-        public = {name: v for name, v in vars(model).items() if name[-1] == "_" != name[0]}
+        state = model._whole_state() if isinstance(model, Estimator) else vars(model)
+        public = {name: v for name, v in state.items() if name[-1] == "_" != name[0]}
         if "estimator_" in public:
             public["estimator_"] = to_record(public["estimator_"])
         record["state"] = public | (model._store_private() if isinstance(model, Estimator) else {})
@@ -104,3 +106,4 @@ def _restore(model: Any, state: dict[str, Any]) -> None:
     model.__dict__.update(public.taken)
     model.__dict__.update(model._restore_private(Fields(state, type(model).__name__)))
     model._check_loaded()
+    model._seal_loaded()

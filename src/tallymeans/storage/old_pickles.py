@@ -55,8 +55,7 @@ def _migrate(model: Any, attributes: dict[str, Any]) -> None:
         attributes["_summary"] = Summary.blank(attributes["n_features_in_"])
     if isinstance(model, BaseKMeans):
         attributes["max_samples"] = None
-    if "_prepared" in attributes:
-        attributes["_prepared"][0].flags.writeable = False
+    attributes.pop("_prepared", None)
     if "_product" in attributes:
         attributes |= _mixed_attributes(attributes)
     vars(model).update(attributes)

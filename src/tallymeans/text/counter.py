@@ -218,7 +218,10 @@ class WordCounter(TextOptions, TransformerMixin, Estimator, auto_wrap_output_key
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The term of each column."""
-        return np.array(self._vocabulary().terms, object)
+        return np.array(self._terms(), object)
+
+    def _terms(self) -> list[str]:
+        return self._vocabulary().terms
 
     @with_callbacks
     def _learn(self, texts: Any, params: dict[str, Any], keep_rows: bool) -> list[TermCounts]:

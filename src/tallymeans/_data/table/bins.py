@@ -1,5 +1,6 @@
 """Intervals, written as in mathematics, that cut a column of numbers or dates into bins."""
 
+import bisect
 import itertools
 import math
 import re
@@ -95,6 +96,15 @@ def bins_between(cuts: list[float], is_dates: bool) -> tuple[Interval, ...]:
         Interval(low, True, high, math.isinf(high), is_dates and bool(cuts))
         for low, high in itertools.pairwise(ends)
     )
+
+
+def find_bin(bins: tuple[Interval, ...], value: float) -> float | None:
+    """As `find_bins` for one float64, with None if it lies in none."""
+    if value != value:
+        return value
+    place = bisect.bisect(bins, (value, False, math.inf, True, True)) - 1
+    _, _, high, high_is_open, _ = bins[place]
+    return place if place >= 0 and (value < high if high_is_open else value <= high) else None
 
 
 def find_bins(bins: tuple[Interval, ...], values: Array, column: Column) -> Array:

@@ -28,6 +28,7 @@ _LETTERS: dict[Any, str] = {
     nw.Categorical: "C",
     nw.Enum: "C",
 }
+_FEW_TEXTS = 5000  # are numbered as Python strings sooner than a frame can plan a query
 _SECOND = np.timedelta64(1, "s")
 
 
@@ -168,7 +169,8 @@ class Column:
             if hasattr(native := cells.to_native(), "factorize"):
                 codes, distinct = native.factorize()
                 return list(distinct.to_numpy()), codes
-            if cells.dtype not in (nw.Object, nw.Unknown):
+            is_few = len(cells) < _FEW_TEXTS and cells.dtype in (nw.String, nw.Categorical, nw.Enum)
+            if not is_few and cells.dtype not in (nw.Object, nw.Unknown):
                 return self._distinct_in_frame()
             cells = np.fromiter(cells.to_list(), object, len(cells))
         elif kind not in "OT":

@@ -5,13 +5,13 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from tallymeans._data.errors import warn
 from tallymeans._data.fields import Fields
-from tallymeans._data.table.bins import Interval, find_bins
+from tallymeans._data.table.bins import Interval, find_bin, find_bins
 from tallymeans._data.table.cells import Category, bare, category_order, folded, sorted_in_steps
 from tallymeans._data.table.columns import Column
 from tallymeans._data.table.reading import LEAST_ROWS_FOR_THREADS, Table
@@ -24,6 +24,8 @@ from tallymeans._kernels.arrays import Array, Floats, Positions
 
 #: Nanoseconds to encode a cell.
 _CELL_COST = 15
+#: Finds the code of a column's category that has no exact match.
+_Matcher: TypeAlias = Callable[[int, Category], int | None]
 _LEAST_NEW = 5  # cells; fewer are no sign that a column has changed
 
 
@@ -93,7 +95,11 @@ class Encoder(ABC):
 class Numbers(Encoder):
     """As they are, with NaN for a missing cell."""
 
+    _is_as_read: ClassVar[bool] = True
+
     def encode(self, table: Table) -> DenseRows:
+        if table.row is not None and self._is_as_read:
+            return DenseRows(np.array([[table.row[name] for name in self.kinds]]))
         values = np.empty((len(self.kinds), table.n_rows))
         for row, (name, kind) in zip(values, self.kinds.items(), strict=True):
             row[:] = self._read(table.columns[name], kind)
@@ -105,6 +111,8 @@ class Numbers(Encoder):
 
 class Counts(Numbers):
     """A missing count is none."""
+
+    _is_as_read = False
 
     def _read(self, column: Column, kind: ColumnKind) -> Array:
         counts = column.numbers(False)
@@ -139,12 +147,31 @@ class Levels(Encoder):
 
     def encode(self, table: Table) -> DenseRows:
         """A category matches by its spelling, or else by its folded form if only one has that."""
+        if table.row is not None and (codes := self._codes_of_row(table.row)) is not None:
+            return DenseRows(np.array([codes], np.float32))
         rows, unknown = self._encoded(table, lambda j, name: self._read(table, name), self._like)
         if unknown:
             warn(
                 f"Most values are new to the model, and are skipped, in {', '.join(unknown[:10])}."
             )
         return rows
+
+    def _codes_of_row(self, row: dict[Hashable, Any]) -> list[Any] | None:
+        """None if a number lies in no bin."""
+        codes: list[Any] = []
+        for j, (name, kind) in enumerate(self.kinds.items()):
+            if not kind.bins:
+                codes.append(self._code(j, row[name], self._like))
+            elif (code := find_bin(kind.bins, row[name])) is None:
+                return None
+            else:
+                codes.append(code)
+        return codes
+
+    def _code(self, j: int, category: Category | None, like: _Matcher) -> int | None:
+        if (code := self._codes[j].get(category)) is not None:
+            return code
+        return self.missing_code if category is None else like(j, category)
 
     def _like(self, j: int, category: Category) -> int | None:
         if j not in self._folded_codes:
@@ -171,20 +198,18 @@ class Levels(Encoder):
         self,
         table: Table,
         cells_of: Callable[[int, Hashable], Any],
-        like: Callable[[int, Category], int | None],
+        like: _Matcher,
     ) -> tuple[DenseRows, list[str]]:
         """The codes, and a note on each column in which most values are unknown."""
         codes, columns = np.empty((len(self.kinds), table.n_rows), "f4"), list(self.kinds.items())
 
         def fill(j: int) -> str:
-            (name, kind), exact, gap = columns[j], self._codes[j], self.missing_code
+            name, kind = columns[j]
             if kind.bins:
                 codes[j] = find_bins(kind.bins, cells_of(j, name), table.columns[name])
                 return ""
             categories, positions = cells_of(j, name)
-            found = [
-                exact[c] if c in exact else gap if c is None else like(j, c) for c in categories
-            ]
+            found = [self._code(j, category, like) for category in categories]
             np.array(found, np.float32).take(positions, out=codes[j], mode="wrap")
             is_new = [f is None and c is not None for f, c in zip(found, categories, strict=True)]
             if not any(is_new):
@@ -274,7 +299,7 @@ def warn_of_respellings(notes: list[str]) -> None:
         )
 
 
-def level_names(names: Array, levels: Iterable[Sequence[Any]]) -> Array:
+def level_names(names: Iterable[str], levels: Iterable[Sequence[Any]]) -> Array:
     pairs = zip(names, levels, strict=True)
     return np.array([f"{name} = {v}" for name, values in pairs for v in values or [""]], object)
 

@@ -20,6 +20,9 @@ LEAST_ROWS_FOR_THREADS = 5000
 
 
 class Table(Shaped):
+    #: A lone row's cells by name, if they are ready to be encoded: see `record.py`.
+    row: dict[Hashable, Any] | None = None
+
     def __init__(self, columns: list[Column], n_rows: int) -> None:
         self.columns = {column.name: column for column in columns}
         self.n_rows, self.n_columns = n_rows, len(columns)

@@ -3,7 +3,7 @@ add_languages('c', 'cython', native: false)
 # Each of these is compiled for every instruction set.
 vector_kernels = [
   'bayes/count', 'bayes/count_codes', 'bayes/decide', 'bayes/loss', 'bayes/moments',
-  'bayes/score', 'bayes/score_cells', 'bayes/screen',
+  'bayes/score', 'bayes/score_cells', 'bayes/screen', 'bayes/smoothed_logs',
   'kmeans/dense/assign', 'kmeans/dense/distance', 'kmeans/dense/means', 'kmeans/dense/sieve',
   'kmeans/refine/split', 'kmeans/refine/ward',
   'kmeans/search/clusters', 'kmeans/search/hartigan', 'kmeans/search/shortlist',

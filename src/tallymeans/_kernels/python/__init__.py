@@ -16,6 +16,7 @@ from tallymeans._kernels.python.bayes import (
     score,
     score_cells,
     screen,
+    smoothed_logs,
 )
 from tallymeans._kernels.python.kmeans.dense import assign, distance, means, sieve
 from tallymeans._kernels.python.kmeans.refine import split, ward

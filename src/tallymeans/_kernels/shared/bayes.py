@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tallymeans._kernels.arrays import Array, Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 
 
 class PresenceTables(NamedTuple):
@@ -85,3 +85,25 @@ def presence_term(values: Floats, tables: PresenceTables, columns: Array | int) 
 def gaussian_term(values: Floats, tables: GaussianTables, columns: Array | int) -> Floats:
     deviations = (values - tables.mean[columns]) * tables.inv_scale[columns]
     return np.where(np.isnan(values), 0.0, tables.log_normalizer[columns] - deviations**2)
+
+
+#: A count is used up when no more than this share of it is left, which may be rounding.
+USED_UP = 1e-11
+
+
+def less(counts: Floats, taken: Floats | float) -> Floats:
+    """What is left of the counts, and exactly 0 if they are used up."""
+    left = counts - taken
+    left[~(left > USED_UP * counts)] = 0
+    return left
+
+
+class WeightedCells(NamedTuple):
+    """Some rows' cells. Each takes an amount off its row's own class, or else off every other."""
+
+    starts: Positions
+    columns: Positions
+    weights: Floats
+    taken: Floats
+    labels: Labels
+    is_own_taken: bool

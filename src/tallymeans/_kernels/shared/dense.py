@@ -36,6 +36,15 @@ class SearchPlan(NamedTuple):
     uses_neighbours: bool = False
 
 
+class NormTable(NamedTuple):
+    """Centres made ready for their products with rows."""
+
+    centres: Floats  # (k, d)
+    origin: Floats  # (d,)
+    panels: Floats  # (panels, d, PANEL_SIZE): the centres less the origin, and then zeros
+    sq_norms: Floats  # (panels * PANEL_SIZE,): of those
+
+
 class ClusterSums(NamedTuple):
     """Weighted sums of dense clusters, taken about an anchor so that no digits are lost.
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,9 @@ from tallymeans._data.tallies.base import Tally, add_up
 from tallymeans._data.values import NO_INFINITY, Rule, require
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.steps import as_contiguous, by_cells, in_steps
-from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans._kernels.shared.bayes import PresenceTables, Screen, Zeros, as_presence, times
+from tallymeans._engine.steps import as_contiguous, by_cells, copied
+from tallymeans._kernels.arrays import Array, Floats
+from tallymeans._kernels.shared.bayes import PresenceTables, Screen, Zeros, as_presence, less, times
 from tallymeans._kernels.shared.blocks import Block, Labelled
 from tallymeans.bayes.families.family import (
     LEAST_ALPHA,
@@ -24,7 +24,13 @@ from tallymeans.bayes.families.family import (
     count_importance,
     pseudo_counts,
 )
-from tallymeans.bayes.families.leave_one_out import OwnCells, less, map_cells, units_of
+from tallymeans.bayes.families.leave_one_out import (
+    OwnCells,
+    add_by_cells,
+    column_logs,
+    side_by_side,
+    units_of,
+)
 from tallymeans.bayes.families.likelihood import Likelihood, Scorer
 from tallymeans.bayes.families.screening import screen_for
 from tallymeans.bayes.families.tables import build_table, split_zeros
@@ -123,22 +129,10 @@ class BernoulliFamily(Family[PresenceTally]):
         return BernoulliLikelihood(_log_present(tally, *smoothing), self.binarize)
 
     def leave_one_out(self, tally: PresenceTally, alphas: Sequence[Any]) -> LeaveOneOut:
-        weights = tally.class_weights[:, None]
-        (absent,) = by_cells(
-            lambda present, missing, weights: (np.maximum(weights - missing - present, 0),),
-            tally.present,
-            tally.missing,
-            weights,
-        )
-        # Without missing cells, every column has seen all of a class, and that needs no table.
-        observed = tally.present + absent if tally.missing.any() else weights
-        counts = tally.present, absent, np.broadcast_to(observed, absent.shape)
-        scorers = []
-        for alpha in alphas:
-            smoothing = self._smoothing(alpha, tally.present.shape[1], LEAST_ALPHA)
-            full = BernoulliLikelihood(_log_present(tally, *smoothing), self.binarize)
-            scorers.append(_leave_one_out(full, counts, smoothing))
-        return lambda labelled: (score(labelled) for score in scorers)
+        d = tally.present.shape[1]
+        grid = [self._smoothing(alpha, d, LEAST_ALPHA) for alpha in alphas]
+        of_present, of_absent = map(side_by_side, zip(*grid, strict=True))
+        return _leave_one_out(tally, of_present, of_absent, self.binarize)
 
     def importance(self, tally: PresenceTally, likelihood: Any) -> Floats:
         alphas, betas = self._smoothing(self.alpha, tally.present.shape[1], 0)
@@ -180,71 +174,75 @@ def _log_present(tally: PresenceTally, alphas: Floats, betas: Floats) -> Floats:
 
 
 def _leave_one_out(
-    full: BernoulliLikelihood, counts: tuple[Floats, ...], smoothing: tuple[Floats, Floats]
-) -> Callable[[LabelledRows], Floats]:
-    """`counts` are of presence, absence and both; `smoothing` is for the first two."""
-    (present, absent, observed), (alphas, betas) = counts, smoothing
-    totals, priors = present.sum(axis=0), alphas + betas
-    absent_logs, observed_logs = _LogSums(absent, betas), _LogSums(observed, priors)
+    tally: PresenceTally, alphas: Floats, betas: Floats, binarize: float | None
+) -> LeaveOneOut:
+    """Tables here are (columns, classes), and smoothings are as `side_by_side` gives them."""
+    (k, d), weights, totals = tally.present.shape, tally.class_weights, tally.present.sum(axis=0)
+    present = copied(tally.present.T, order="C")
+    # Without missing cells, every column has seen all of a class, and one row stands for them.
+    observed = copied(tally.missing.T, order="C") if tally.missing.any() else np.zeros((1, k))
+    np.subtract(weights, observed, out=observed)
+    (absent,) = by_cells(lambda seen, present: (np.maximum(seen - present, 0),), observed, present)
+    priors = alphas + betas
+    absent_logs, observed_logs = _LogSums(absent, betas, d), _LogSums(observed, priors, d)
 
-    def score(labelled: LabelledRows) -> Floats:
-        labels, units = labelled.labels, units_of(labelled)
-        scores, threshold = (
-            full.scores(labelled.rows, len(present)),
-            _threshold_for(full.binarize, labelled.rows.dtype),
-        )
-        # The own class's score if the row were empty, which each of its cells then corrects.
-        own = absent_logs(labels, units) - observed_logs(labels, units)
+    def corrections(cells: OwnCells, threshold: float | None) -> Floats:
+        scores = np.zeros((alphas.shape[1], len(cells.row_labels), k))
+        x, unit = cells.values, cells.each(cells.row_units)
+        is_missing = np.isnan(x)
+        x = np.where(is_missing, 0, x) if threshold is None else (x > threshold).astype(float)
+        is_kept = ~(is_missing | ((x > 0) & (less(totals[cells.columns], unit * x) == 0)))
+        cells.add_logs(scores, x * is_kept, present, unit * x, alphas, own=True)
+        cells.add_logs(scores, ~is_kept, observed, unit, priors, own=True)
+        if threshold is None:
+            cells.add_logs(scores, (1 - x) * is_kept, absent, unit * (1 - x), betas, own=True)
+        is_changed = np.ones(len(x)) if threshold is None else (x > 0) | is_missing
+        cells.add_logs(emptied := np.zeros(scores.shape), is_changed, absent, unit, betas, own=True)
+        return scores - emptied
 
-        def correct(cells: OwnCells) -> None:
-            x, unit, columns = cells.values, cells.each(cells.row_units), cells.columns
-            x = x if threshold is None else np.where(np.isnan(x), x, x > threshold)
-            is_sole = (x > 0) & (less(totals[columns], unit * x) == 0)
-            having, lacking, beta = cells.own(present), cells.own(absent), betas[columns]
-            log_size = np.log(less(having + lacking, unit) + priors[columns])
-            term = x * np.log(less(having, unit * x) + alphas[columns])
-            term += (1 - x) * np.log(less(lacking, unit * (1 - x)) + beta) - log_size
-            term[np.isnan(x) | is_sole] = 0
-            own[cells.span] += cells.sums(term - (np.log(less(lacking, unit) + beta) - log_size))
-            sole, x = cells.only(is_sole), x[is_sole]
-            terms = x * np.log(present[:, sole.columns] + alphas[sole.columns])
-            terms += (1 - x) * np.log(absent[:, sole.columns] + betas[sole.columns])
-            terms -= np.log(observed[:, sole.columns] + priors[sole.columns])
-            scores[cells.span] -= sole.sums(terms.T)
-
-        map_cells(labelled, correct, breadth=1 + len(present) // 16)
-        scores[np.arange(len(labels)), labels] = own
-        return scores
+    def score(labelled: LabelledRows) -> Iterator[Floats]:
+        threshold = _threshold_for(binarize, labelled.rows.dtype)
+        # The scores of an empty row, which each of its cells then corrects.
+        scores = absent_logs(labelled)
+        scores -= observed_logs(labelled)
+        return add_by_cells(labelled, lambda cells: corrections(cells, threshold), scores)
 
     return score
 
 
 class _LogSums:
-    """For each row, the sum over all the columns of log(its class's count - its unit + added)."""
+    """By smoothing, row and class: the sum over all the columns of log(count + added).
 
-    def __init__(self, counts: Floats, added: Floats) -> None:
-        self._counts, self._added = counts, added
-        self._series: dict[tuple[int, float], tuple[list[float], Array]] = {}
-        by_step = in_steps(counts, lambda c: np.log(less(counts[c], 1.0) + added).sum(axis=1))
-        self._of_whole_units = np.concatenate(by_step)
+    The row's unit is taken off its own class.
+    """
 
-    def __call__(self, labels: Labels, units: Floats) -> Floats:
-        sums = self._of_whole_units[labels]
+    def __init__(self, counts: Floats, added: Floats, n_columns: int) -> None:
+        self._of_others, self._of_own = (column_logs(counts, added, n_columns, n) for n in (0, 1))
+        self._counts, self._added = (
+            np.broadcast_to(table, (n_columns, table.shape[1])).T for table in (counts, added)
+        )
+        self._series: dict[tuple[int, int, float], tuple[list[float], Array]] = {}
+
+    def __call__(self, labelled: LabelledRows) -> Floats:
+        labels, units = labelled.labels, units_of(labelled)
+        sums = np.repeat(self._of_others[:, None], len(labels), axis=1)
+        sums[:, np.arange(len(labels)), labels] = self._of_own[:, labels]
         for label in np.unique(labels[units < 1]):
             rows = np.flatnonzero((labels == label) & (units < 1))
             distinct, position = np.unique(units[rows], return_inverse=True)
-            sums[rows] = self._of_fractions(label, distinct)[position]
+            for number in range(len(sums)):
+                sums[number, rows, label] = self._of_fractions(number, label, distinct)[position]
         return sums
 
-    def _of_fractions(self, label: int, units: Floats) -> Floats:
+    def _of_fractions(self, number: int, label: int, units: Floats) -> Floats:
         """Large counts go through the series of log(1 - t), so that many weights cost no more."""
-        counts, added = self._counts[label], self._added
+        counts, added = self._counts[label], self._added[number]
         scale = math.ldexp(1, math.frexp(units[-1])[1])
-        if (label, scale) not in self._series:
+        if (key := (number, label, scale)) not in self._series:
             is_large = scale < _SERIES_REACH * counts
             large, powers = (counts + added)[is_large], range(1, 1 + _SERIES_TERMS)
             terms = [np.log(large).sum(), *(-((scale / large) ** p).sum() / p for p in powers)]
-            self._series[label, scale] = terms, np.flatnonzero(~is_large)
-        terms, small = self._series[label, scale]
+            self._series[key] = terms, np.flatnonzero(~is_large)
+        terms, small = self._series[key]
         of_small = [np.log(less(counts[small], unit) + added[small]).sum() for unit in units]
         return np.polynomial.polynomial.polyval(units / scale, terms) + of_small

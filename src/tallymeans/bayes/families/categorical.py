@@ -13,6 +13,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Array, Floats, Positions
+from tallymeans._kernels.shared.bayes import less
 from tallymeans.bayes.families.family import (
     LEAST_ALPHA,
     Family,
@@ -20,7 +21,7 @@ from tallymeans.bayes.families.family import (
     count_importance,
     pseudo_counts,
 )
-from tallymeans.bayes.families.leave_one_out import less, map_dense, units_of
+from tallymeans.bayes.families.leave_one_out import map_dense, units_of
 from tallymeans.bayes.families.likelihood import Likelihood, Scorer
 from tallymeans.bayes.families.tables import split_zeros
 

@@ -1,21 +1,24 @@
 """The complement family (Rennie et al., 2003): a row goes to the class least like its rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tallymeans._data.tallies.counts import CountTally
-from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Floats
-from tallymeans.bayes.families.family import LeaveOneOut, pseudo_counts
-from tallymeans.bayes.families.leave_one_out import OwnCells, less, map_cells
+from tallymeans._kernels.shared.bayes import less
+from tallymeans.bayes.families.family import LeaveOneOut, pseudo_counts, total_of
+from tallymeans.bayes.families.leave_one_out import (
+    OwnCells,
+    add_by_cells,
+    column_logs,
+    side_by_side,
+)
 from tallymeans.bayes.families.multinomial import (
     MultinomialFamily,
     MultinomialLikelihood,
-    log_shares,
-    smoothed_logs,
 )
 from tallymeans.bayes.families.tables import build_table
 
@@ -24,11 +27,17 @@ from tallymeans.bayes.families.tables import build_table
 class ComplementFamily(MultinomialFamily):
     norm: bool = False
 
-    def estimate(self, tally: CountTally) -> MultinomialLikelihood:
-        counts = tally.counts
-        weights = log_shares(
-            counts.sum(axis=0) - counts, pseudo_counts(self.alpha, counts.shape[1], 0)
-        )
+    @property
+    def is_local(self) -> bool:
+        return not self.norm
+
+    def _shared_out(self, tally: CountTally) -> Floats:
+        return tally.counts.sum(axis=0) - tally.counts
+
+    def estimate_columns(
+        self, tally: CountTally, columns: Any, margins: Floats | None, n_columns: int
+    ) -> MultinomialLikelihood:
+        weights = super().estimate_columns(tally, columns, margins, n_columns).log_prob
         np.negative(weights, out=weights)
         if self.norm:
             _scale_to_one(weights)
@@ -43,10 +52,8 @@ class ComplementFamily(MultinomialFamily):
             ),
             *counts.shape[::-1],
         )
-        scorers = [
-            _scorer(totals, outside, pseudo_counts(a, len(totals)), self.norm) for a in alphas
-        ]
-        return lambda labelled: (score(labelled) for score in scorers)
+        grid = [pseudo_counts(alpha, len(totals)) for alpha in alphas]
+        return _leave_one_out(totals, outside, grid, self.norm)
 
 
 def _scale_to_one(weights: Floats) -> None:
@@ -58,34 +65,33 @@ def _scale_to_one(weights: Floats) -> None:
     weights /= totals
 
 
-def _scorer(
-    totals: Floats, outside: Floats, alphas: Floats, norm: bool
-) -> Callable[[LabelledRows], Floats]:
-    (d, k), sizes = outside.shape, outside.sum(axis=0)
-    all_logs = smoothed_logs(outside.T, [alphas])[0].sum(axis=0) if norm else None
-    all_alphas, least_alpha = alphas.sum(), alphas.min()
+def _leave_one_out(
+    totals: Floats, outside: Floats, grid: Sequence[Floats], norm: bool
+) -> LeaveOneOut:
+    """Arrays here are by alpha, row and class."""
+    (d, k), sizes, added = outside.shape, outside.sum(axis=0), side_by_side(grid)
+    all_logs = column_logs(outside, added, d, 0)[:, None] if norm else None
+    all_alphas, least_alphas = np.array([total_of(alphas) for alphas in grid]), added.min(axis=0)
 
     def score_cells(cells: OwnCells) -> Floats:
+        taken = cells.each(cells.row_units) * cells.values
+        is_shared = less(totals[cells.columns], taken) > 0
+        kept, sole = cells.values * is_shared, cells.only(~is_shared)
+        skipped_alphas = sole.sums(added[sole.columns % len(added)])
+        smoothing = np.maximum(all_alphas - skipped_alphas, least_alphas).T[:, :, None]
         # The row is in the complement of every class but its own.
-        share = cells.row_units[:, None] * (cells.row_labels[:, None] != np.arange(k))
-        is_sole = less(totals[cells.columns], cells.each(cells.row_units) * cells.values) == 0
-        before, added = outside[cells.columns], alphas[cells.columns]
-        logs = np.log(less(before, cells.each(share) * cells.values[:, None]) + added[:, None])
-        logs[is_sole] = 0
-        smoothing = np.maximum(all_alphas - cells.sums(added * is_sole), least_alpha)
-        left = np.maximum(sizes - share * cells.sums(cells.values)[:, None], 0)
-        log_sizes = np.log(left + smoothing[:, None])
-        found = cells.sums(cells.values * ~is_sole)[:, None] * log_sizes
-        found -= cells.sums(logs * cells.values[:, None])
+        is_other = cells.row_labels[:, None] != np.arange(k)
+        log_sizes = np.log(np.maximum(sizes - is_other * cells.sums(taken)[:, None], 0) + smoothing)
+        cells.add_logs(logs := np.zeros(log_sizes.shape), kept, outside, taken, added, own=False)
+        scores = cells.sums(kept)[:, None] * log_sizes - logs
         if all_logs is not None:
-            changes = cells.sums(logs - np.log(before + added[:, None]))
-            weights = (d - cells.sums(is_sole))[:, None] * log_sizes - (all_logs + changes)
-            found /= np.where(weights > 0, weights, 1)
-        return found
-
-    def score(labelled: LabelledRows) -> Floats:
-        scores = np.empty((labelled.rows.n_rows, k))
-        map_cells(labelled, lambda cells: np.copyto(scores[cells.span], score_cells(cells)), k)
+            after, before = np.zeros((2, *logs.shape))
+            cells.add_logs(after, is_shared, outside, taken, added, own=False)
+            cells.add_logs(before, np.ones(len(kept)), outside, 0 * taken, added, own=False)
+            weights = (d - np.diff(sole.starts))[:, None] * log_sizes - (all_logs + after - before)
+            scores /= np.where(weights > 0, weights, 1)
         return scores
 
-    return score
+    return lambda labelled: add_by_cells(
+        labelled, score_cells, np.zeros((len(grid), labelled.rows.n_rows, k))
+    )

@@ -69,6 +69,21 @@ class Family(Learning[TallyType, Rows]):
     @abstractmethod
     def estimate(self, tally: TallyType) -> Likelihood: ...
 
+    @property
+    def is_local(self) -> bool:
+        """Whether a column's estimate needs only its own counts and the margins."""
+        return False
+
+    def margins(self, tally: TallyType) -> Floats:
+        """What an estimate needs of all the columns at once. Those of batches add up."""
+        return np.zeros(len(tally.class_weights))
+
+    def estimate_columns(
+        self, tally: TallyType, columns: Any, margins: Floats, n_columns: int
+    ) -> Likelihood:
+        """From the tally of these among so many columns: of them all, unless it `is_local`."""
+        return self.estimate(tally)
+
     @abstractmethod
     def store(self, tally: TallyType, likelihood: Any) -> dict[str, Any]:
         """Both as named arrays."""
@@ -88,6 +103,11 @@ def pseudo_counts(alpha: Any, n_columns: int, least: float = LEAST_ALPHA) -> Flo
     if isinstance(alpha, str):
         raise ValueError("alpha='auto' is chosen by fit or a first batch: call fit again.")
     return np.broadcast_to(np.maximum(as_floats("alpha", alpha), least), n_columns)
+
+
+def total_of(alphas: Floats) -> float:
+    """One alpha, broadcast, needs no adding up."""
+    return float(alphas[0] * len(alphas) if alphas.strides == (0,) else alphas.sum())
 
 
 def count_importance(

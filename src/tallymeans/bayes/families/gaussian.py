@@ -16,9 +16,9 @@ from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import as_contiguous, by_columns
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans._kernels.shared.bayes import GaussianTables
+from tallymeans._kernels.shared.bayes import GaussianTables, Zeros, less
 from tallymeans.bayes.families.family import Family, LeaveOneOut
-from tallymeans.bayes.families.leave_one_out import less, map_dense, units_of
+from tallymeans.bayes.families.leave_one_out import map_dense, units_of
 from tallymeans.bayes.families.likelihood import Likelihood, Scorer
 from tallymeans.bayes.families.tables import split_zeros
 
@@ -84,22 +84,28 @@ class GaussianLikelihood(Likelihood):
         terms = -0.5 * (deviations**2 + np.log(2 * np.pi) + np.log(variance))
         return np.where(np.isnan(values) | self._is_silent[columns], 0, terms)
 
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def _tables(self) -> GaussianTables:
+        inv_scale = np.sqrt(0.5) / np.sqrt(self.variance)
+        log_normalizer = np.log(inv_scale) - 0.5 * np.log(np.pi)
+        if not np.isfinite(total_normalizer := log_normalizer.sum(axis=0)).all():
+            if not ((self.variance >= 0) & (self.variance < np.inf)).all():
+                raise ValueError("var_ must be finite and not negative.")
+            inv_scale[self._is_silent] = log_normalizer[self._is_silent] = 0
+            total_normalizer = log_normalizer.sum(axis=0)
+        return GaussianTables(as_contiguous(self.mean), inv_scale, log_normalizer, total_normalizer)
+
+    @functools.cached_property
+    @np.errstate(all="ignore")
+    def _zeros(self) -> Zeros:
+        mean, inv_scale, log_normalizer, _ = self._tables
+        return split_zeros(log_normalizer - (mean * inv_scale) ** 2)
+
     def scorer(self, log_prior: Floats, sparse: bool) -> Scorer:
-        with np.errstate(all="ignore"):
-            inv_scale = np.sqrt(0.5) / np.sqrt(self.variance)
-            log_normalizer = np.log(inv_scale) - 0.5 * np.log(np.pi)
-            if not np.isfinite(total_normalizer := log_normalizer.sum(axis=0)).all():
-                if not ((self.variance >= 0) & (self.variance < np.inf)).all():
-                    raise ValueError("var_ must be finite and not negative.")
-                silent = (self.variance == 0).any(axis=1)
-                inv_scale[silent] = log_normalizer[silent] = 0
-                total_normalizer = log_normalizer.sum(axis=0)
-            tables = GaussianTables(
-                as_contiguous(self.mean), inv_scale, log_normalizer, total_normalizer
-            )
-            rest = (split_zeros(log_normalizer - (self.mean * inv_scale) ** 2),) if sparse else ()
+        tables = (self._tables, self._zeros) if sparse else (self._tables,)
         score: Any = kernels.score_cells.gaussian if sparse else kernels.score.gaussian
-        return lambda block, out: score(block, tables, *rest, log_prior, out)
+        return lambda block, out: score(block, *tables, log_prior, out)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,15 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Array, Floats
-from tallymeans._kernels.shared.bayes import Screen, times
-from tallymeans.bayes.families.family import Family, LeaveOneOut, count_importance, pseudo_counts
-from tallymeans.bayes.families.leave_one_out import OwnCells, less, map_cells, units_of
+from tallymeans._kernels.shared.bayes import Screen, less, times
+from tallymeans.bayes.families.family import (
+    Family,
+    LeaveOneOut,
+    count_importance,
+    pseudo_counts,
+    total_of,
+)
+from tallymeans.bayes.families.leave_one_out import OwnCells, map_cells, units_of
 from tallymeans.bayes.families.likelihood import Likelihood, Scorer
 from tallymeans.bayes.families.screening import screen_for
 from tallymeans.bayes.families.tables import build_table
@@ -38,10 +44,8 @@ class MultinomialLikelihood(Likelihood):
         return screen_for(self.log_prob, log_prior)
 
 
-def log_shares(counts: Floats, alphas: Floats) -> Floats:
-    """The (columns, classes) table of each smoothed count's share in its class."""
-    n_classes, n_columns = counts.shape
-    totals = counts.sum(axis=1) + alphas.sum()
+def log_shares(counts: Floats, alphas: Floats, totals: Floats, n_columns: int) -> Floats:
+    """The (columns, classes) table of each smoothed count's share in its class's total."""
     require(bool(np.isfinite(totals).all()))
     log_totals = np.log(totals)[:, None]
 
@@ -51,7 +55,7 @@ def log_shares(counts: Floats, alphas: Floats) -> Floats:
         smoothed -= log_totals
         piece[:] = smoothed.T
 
-    table = build_table(fill, n_columns, n_classes)
+    table = build_table(fill, *counts.shape[::-1])
     # With no counts and no smoothing, take the limit of a little smoothing.
     table[:, totals == 0] = -np.log(n_columns)
     return table
@@ -66,8 +70,25 @@ class MultinomialFamily(Family[CountTally]):
         return CountTally.of(labelled)
 
     def estimate(self, tally: CountTally) -> MultinomialLikelihood:
-        alphas = pseudo_counts(self.alpha, tally.counts.shape[1], 0)
-        return MultinomialLikelihood(log_shares(tally.counts, alphas))
+        return self.estimate_columns(tally, slice(None), None, tally.counts.shape[1])
+
+    @property
+    def is_local(self) -> bool:
+        return True
+
+    def margins(self, tally: CountTally) -> Floats:
+        return self._shared_out(tally).sum(axis=1)
+
+    def estimate_columns(
+        self, tally: CountTally, columns: Any, margins: Floats | None, n_columns: int
+    ) -> MultinomialLikelihood:
+        counts, alphas = self._shared_out(tally), pseudo_counts(self.alpha, n_columns, 0)
+        totals = (counts.sum(axis=1) if margins is None else margins) + total_of(alphas)
+        return MultinomialLikelihood(log_shares(counts, alphas[columns], totals, n_columns))
+
+    def _shared_out(self, tally: CountTally) -> Floats:
+        """The counts whose shares the table holds."""
+        return tally.counts
 
     def leave_one_out(self, tally: CountTally, alphas: Sequence[Any]) -> LeaveOneOut:
         return _leave_one_out(

@@ -17,10 +17,10 @@ from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import DenseRows
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Array, Floats
-from tallymeans._kernels.shared.bayes import are_codes
+from tallymeans._kernels.shared.bayes import are_codes, less
 from tallymeans._kernels.shared.blocks import Dense, dense_values
 from tallymeans.bayes.families.family import LEAST_ALPHA, Family, LeaveOneOut, pseudo_counts
-from tallymeans.bayes.families.leave_one_out import less, map_dense, units_of
+from tallymeans.bayes.families.leave_one_out import map_dense, units_of
 from tallymeans.bayes.families.likelihood import Likelihood, Scorer
 
 _NO_FRACTIONS = Rule(lambda values: values > np.trunc(values), "Counts must be whole numbers")

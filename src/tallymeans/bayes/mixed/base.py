@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tallymeans._base.names import Names
 from tallymeans._base.tabular import TableEstimator
 from tallymeans._data.table.encoders import warn_of_respellings
 from tallymeans._data.table.margins import warn_of_margins
@@ -65,15 +66,15 @@ class TableNB(TableEstimator, NaiveBayes[TableTally]):
     def _likelihood(self) -> ProductLikelihood:
         return self._product
 
-    def _names(self, given: Any) -> Array:
+    def _names(self, given: Any) -> Names:
         return super()._names(self.columns_ if given is None and self._is_by_name else given)
 
-    def _tally_names(self, tally: TableTally, names: Array) -> Array:
+    def _tally_names(self, tally: TableTally, names: Names) -> Array:
         name_of = dict(zip(self.columns_, names, strict=True))
         by_part = [part.encoder.slot_names(name_of) for part in tally.parts.values()]
         return np.concatenate([np.empty(0, object), *by_part])
 
-    def _factors(self, rows: Any, names: Array) -> list[Factor]:
+    def _factors(self, rows: Any, names: Names) -> list[Factor]:
         name_of = dict(zip(self.columns_, names, strict=True))
         kept = rows.take(np.arange(rows.n_rows))
         return [

@@ -39,9 +39,9 @@ class ProductLikelihood(Scoring[Table]):
         def add(terms: Floats, span: slice) -> None:
             scores[span] += terms
 
-        scores[:] = log_prior
+        scores[:], no_prior = log_prior, np.zeros(len(log_prior))
         for encoder, likelihood in self.factors:
-            likelihood.score(encoder.encode(piece), np.zeros_like(log_prior), None, add)
+            likelihood.score(encoder.encode(piece), no_prior, None, add)
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ class Terms(NamedTuple):
         return self._asdict() | {
             "kinds": {name: kind.plain() for name, kind in self.kinds.items()},
             "bins": {name: np.concatenate(axis) for name, axis in self.bins.items()},
+            # As a list, since not every format takes a pair for a key.
+            "weights": [[list(key), list(own.items())] for key, own in self.weights.items()],
             "pair_axes": {
                 name: np.concatenate(axis) if isinstance(axis, Bins) else list(axis.listed)
                 for name, axis in self.pair_axes.items()
@@ -101,17 +103,19 @@ class Terms(NamedTuple):
                 else Categories(checked_levels(fields, axis), True)
                 for name, axis in plain["pair_axes"].items()
             },
-            plain["weights"],
+            {tuple(key): dict(own) for key, own in plain["weights"]},
             {n: texts.table(n, shape, COUNTS) for n, kind in kinds.items() if kind.kind == "text"},
             plain["classes_"],
             fields.table("units", (k,), "finite and above 0"),
             fields.table("intercepts", (k,), "logarithms"),
         )
-        fields.value("weights", "for its columns and their pairs, and not negative", terms._fit)
+        fields.value(
+            "weights", "for its columns and their pairs, and not negative", terms._is_sound
+        )
         return terms
 
-    def _fit(self, weights: dict[Key, dict[float, float]]) -> bool:
-        singles = [(name,) for name in in_cell_order(self.kinds)]
+    def _is_sound(self, _: object) -> bool:
+        singles, weights = [(name,) for name in in_cell_order(self.kinds)], self.weights
         pairs = list(weights)[len(singles) :]
         figures = [x for own in weights.values() for item in own.items() for x in item]
         return (

@@ -20,3 +20,10 @@ def codebook_for(rows: Rows, centres: Floats) -> Codebook:
     codebook = blank_codebook(rows, len(centres))
     codebook.move_to(centres)
     return codebook
+
+
+def lasting_codebook(rows: Rows, centres: Floats) -> Codebook:
+    """For many calls, on rows of this kind."""
+    if isinstance(rows, SparseRows):
+        return codebook_for(rows, centres)
+    return DenseCodebook(centres, is_lasting=True)

@@ -90,6 +90,11 @@ class Codebook(ABC):
 
     def nearest(self, rows: Rows, n: int) -> tuple[Labels, Floats]:
         indices, smallest = np.empty((rows.n_rows, n), np.int32), np.empty((rows.n_rows, n))
+        self.rank(rows, indices, smallest)
+        return indices, smallest
+
+    def rank(self, rows: Rows, indices: Labels, smallest: Floats) -> None:
+        """Write each row's nearest centres in order, ties to the lowest index."""
         self.each_block(
             rows,
             lambda sq_distances, span: kernels.distance.keep_smallest(
@@ -97,7 +102,6 @@ class Codebook(ABC):
             ),
             deciding=True,
         )
-        return indices, smallest
 
 
 def weighted_sum(values: Floats, weights: Floats | None) -> float:

@@ -52,7 +52,7 @@ class DenseAssigner(InMemoryAssigner):
     def __init__(self, points: Points, centres: Floats) -> None:
         super().__init__(points, DenseCodebook(centres, points.rows))
         labelled = LabelledRows(points.rows, self.labels, len(centres), points.weights)
-        self._sums = DenseSums(labelled, centres, most_run_rows(*centres.shape))
+        self._sums = DenseSums(labelled, centres.copy(), most_run_rows(*centres.shape))
         #: The label under which each row is in the sums, while it is being moved.
         self._previous = np.full_like(self.labels, -1)
         self._is_first = True

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tallymeans._data.matrices import is_plain_array
 from tallymeans._data.values import require
 from tallymeans._engine.blocks import busy_threads, map_blocks, task_count
 from tallymeans._engine.config import kernels
@@ -13,13 +12,12 @@ from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.steps import copy_into, cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions, aligned_zeros
-from tallymeans._kernels.shared.blocks import Dense, Sparse
+from tallymeans._kernels.shared.blocks import Sparse
 from tallymeans._kernels.shared.dense import CentreStyle, MeanReport
 from tallymeans._kernels.shared.sparse import Members, SparseCentres, SparseSums
 from tallymeans.cluster.assign.codebook import Codebook
 
 _CELLS_AT_A_TIME = 2**19
-_FEW_PRODUCTS = 2**22  # more would keep Ctrl-C waiting, in a call that is not cut up
 
 
 class SparseCodebook(Codebook):
@@ -104,17 +102,3 @@ def _blank_bf16_table(n_columns: int, k: int) -> Array:
     """Its rows touch as few cache lines as they can."""
     width = 2 ** (k - 1).bit_length() if k < 32 else math.ceil(k / 16) * 16
     return aligned_zeros(n_columns + 16, width, np.uint16)
-
-
-def label_few_cells(rows: Rows, centres: Any, labels: Labels) -> bool:
-    """Try to label rows that have too few cells to repay making a codebook."""
-    return (
-        isinstance(rows, SparseRows)
-        and rows.n_rows * (8 + rows.cells_per_row) <= 2 * rows.n_columns
-        and is_plain_array(centres)
-        and rows.n_rows * rows.cells_per_row * len(centres) <= _FEW_PRODUCTS
-        and centres.shape[1] == rows.n_columns
-        and kernels.sparse_distance.assign_few_cells(
-            rows.block(slice(None)), Dense(centres), labels
-        )
-    )

@@ -97,7 +97,8 @@ def learn_from_batches(
 ) -> Learned:
     """Sculley (2010). The sampler may hold only some of the points."""
     k, n_rows = len(start), sampler.points.rows.n_rows
-    updater = OnlineUpdater(codebook_for(points.rows, start), OnlineState.blank(k), sampler.random)
+    codebook = codebook_for(points.rows, start)
+    updater = OnlineUpdater(codebook, OnlineState.blank(k), lambda: sampler.random)
     batches = batches._replace(size=min(batches.size, n_rows))
     most_steps, patience = batches.max_iter * n_rows // batches.size, batches.max_no_improvement
     if isinstance(patience, str):

@@ -1,5 +1,6 @@
 """Centres that learn from one batch of rows after another."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,17 +39,24 @@ class OnlineState(NamedTuple):
 
 
 class OnlineUpdater:
-    def __init__(self, codebook: Codebook, state: OnlineState, random: RandomState) -> None:
+    """It calls `random` only if it must draw, since a generator takes long to copy."""
+
+    def __init__(
+        self, codebook: Codebook, state: OnlineState, random: Callable[[], RandomState]
+    ) -> None:
         if len(state.weights) != codebook.n_centres:
             raise ValueError("The number of centres has changed since the last batch.")
         self.codebook, self.state, self._random = codebook, state, random
 
-    def learn(self, batch: Points, reassignment_ratio: float | str) -> Step:
+    def learn(
+        self, batch: Points, reassignment_ratio: float | str, labels: Labels | None = None
+    ) -> Step:
         """Move each centre to the mean of all the rows that it has won. Errors are from before."""
         # A long stream's moves are below float32's rounding, so only what is published is rounded.
         batch = batch._replace(metric=type(batch.metric)(float32=False))
         rows, k = batch.rows, self.codebook.n_centres
-        self.codebook.assign(rows, labels := np.zeros(rows.n_rows, np.int32))
+        if labels is None:
+            self.codebook.assign(rows, labels := np.zeros(rows.n_rows, np.int32))
         step = Step.of(self._blend(batch, labels, as_contiguous(self.state.weights)))
         weights, errors = step.weights, step.errors
         require(step.error < np.inf)
@@ -94,7 +102,7 @@ class OnlineUpdater:
         n_moved = min(n_light, batch.rows.n_rows // 2, len(weights) - 1)
         if n_moved:
             by_weight = np.argsort(weights, kind="stable")
-            chosen = random_rows(batch.rows.n_rows, batch.weights, n_moved, self._random)
+            chosen = random_rows(batch.rows.n_rows, batch.weights, n_moved, self._random())
             self._place(by_weight[:n_moved], batch.rows.take(chosen).to_array(), batch)
             weights[by_weight[:n_moved]] = weights[by_weight[n_moved]]
 

@@ -44,6 +44,7 @@ class DenseSums:
     """Each cluster's sums about an anchor, for dense rows. They start empty.
 
     Each stripe of the rows, a multiple of `unit`, has sums of its own, as in `_engine/lanes.py`.
+    `recompute` writes to the anchors.
     """
 
     def __init__(self, labelled: LabelledRows, anchors: Floats, unit: int = 2**10) -> None:
@@ -59,7 +60,7 @@ class DenseSums:
         shape = n_stripes, k + _SPARE_ENTRIES * (n_stripes > 1)
         self._spans = even_spans(k, 30 + d * (3 + 2 * n_stripes))
         sums = np.zeros((*shape, d)), np.zeros(shape, CLUSTER_STATS)
-        self.tables = ClusterSums(anchors.copy(), *sums, np.array(self._starts, np.int64))
+        self.tables = ClusterSums(anchors, *sums, np.array(self._starts, np.int64))
 
     def stripes_as_blocks(self, cost: float) -> list[slice] | None:
         """Runs of whole stripes, if at this cost a row they are short enough, and enough."""

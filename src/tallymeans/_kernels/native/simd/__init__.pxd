@@ -76,6 +76,10 @@ cdef extern from "simd/simd.h" nogil:
     f32s f32_abs(f32s v)
     i32s f32_bits(f32s v, int32_t mask)
     f64s f64_shift_left(f64s v, int bits)
+    i64s f64_exponent(f64s v)
+    f64s f64_mantissa(f64s v)
+    f64s f64_scaled_down(f64s v, i64s exponent)
+    f64s f64_from_whole(i64s v)
     int count_bits "__builtin_popcount"(unsigned bits)
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
 

@@ -256,6 +256,14 @@ PRIMITIVE f32s f32_abs(f32s v) { return (f32s)((i32s)v & INT32_MAX); }
 PRIMITIVE i32s f32_bits(f32s v, int32_t mask) { return (i32s)v & mask; }
 PRIMITIVE f64s f64_shift_left(f64s v, int bits) { return (f64s)((i64s)v << bits); }
 
+/* A positive number is its mantissa, from 1 to 2, times 2 to its exponent less 1023. scaled_down
+ * divides by such a power, and from_whole converts a number from 0 to 2^52. */
+typedef uint64_t u64s __attribute__((vector_size(4 * F32_LANES)));
+PRIMITIVE i64s f64_exponent(f64s v) { return (i64s)((u64s)v >> 52); }
+PRIMITIVE f64s f64_mantissa(f64s v) { return (f64s)(((u64s)v & ~0ULL >> 12) | 1023ULL << 52); }
+PRIMITIVE f64s f64_scaled_down(f64s v, i64s e) { return (f64s)((u64s)v - ((u64s)(e - 1023) << 52)); }
+PRIMITIVE f64s f64_from_whole(i64s v) { return (f64s)(v | 1075LL << 52) - 0x1p52; }
+
 /* Across lanes. evens and odds deal out the lanes of a, then those of b. */
 PRIMITIVE f32s f32_evens(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(0)); }
 PRIMITIVE f32s f32_odds(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(1)); }

@@ -43,6 +43,7 @@ cdef class Search:
         self.uses_i16 = plan.uses_i16 and PAIRS_BEAT_FLOATS
         self.may_keep_i16 = plan.keeps_i16 and PAIRS_BEAT_FLOATS
         self.n_bounded_rows = plan.n_bounded_rows
+        self.i16_saving = 0 if plan.n_bounded_rows else 16 * NEAR_TIE_COST  # one row proves nothing
         open_panels(&self.panels, centres, plan, self.owner)
         cdef Py_ssize_t n_rows = round_up(self.n_bounded_rows, self.run_rows)
         if n_rows:
@@ -64,6 +65,9 @@ cdef class Search:
         self.kept.is_filled = self.kept.quantized != NULL and self.bounds_hold
         if self.may_keep_i16 and self.n_loaded >= PASSES_TO_KEEP * self.n_bounded_rows:
             self.start_keeping_rows()
+
+    def forget_bounds(self):
+        self.bounds_hold, self.may_keep_i16, self.kept.is_filled = False, False, False
 
     cdef start_keeping_rows(self):
         cdef Py_ssize_t centre, n_rows = self.n_bounded_rows

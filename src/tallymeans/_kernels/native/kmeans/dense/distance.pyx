@@ -1,8 +1,9 @@
-"""Squared distances from dense rows, as float64 sums of squared differences."""
+"""Squared distances from dense rows, in float64."""
 
 cimport numpy as cnp
+from kmeans.dense.by_norms cimport ByNorms, measure_by_norms, open_by_norms
 from kmeans.dense.deciding cimport deciding_distances
-from libc.math cimport INFINITY
+from kmeans.dense.heap cimport Heap, clear_heap, offer, sort_heap
 from libc.stdint cimport int32_t
 from read.arrays cimport doubles, ints
 from read.dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
@@ -32,6 +33,24 @@ def to_all(source, table, bint deciding, out):
                 sum_rows(DISTANCE, &tile, centres, &block, row)
             finite &= not unsound_rows(&tile, k)
             write_sums(&tile, every_row(&tile), k, NULL, sq_distances + row * k)
+    return finite
+
+
+def to_all_by_norms(source, table, out):
+    """Reads source (n, d) and a NormTable. Writes out (n, k)."""
+    cdef list owner = []
+    cdef Dense block
+    cdef RowReader reader
+    cdef ByNorms job
+    open_dense(&block, source, owner)
+    open_reader(&reader, &block, owner)
+    open_by_norms(&job, &reader, table, owner)
+    cdef double *sq_distances = doubles(out, block.n_rows * job.k)
+    cdef Py_ssize_t row
+    cdef bint finite = True
+    with nogil:
+        for row from 0 <= row < block.n_rows by job.n_held:
+            finite &= measure_by_norms(&job, row, sq_distances + row * job.k)
     return finite
 
 
@@ -68,41 +87,12 @@ def keep_smallest(sq_distances, indices, smallest):
     cdef Py_ssize_t _row, centre, n_rows = len(sq_distances)
     cdef Py_ssize_t k = sq_distances.shape[1], n = indices.shape[1]
     cdef const double *values = doubles(sq_distances, n_rows * k)
-    cdef int32_t *kept = ints(indices, n_rows * n)
-    cdef double *kept_values = doubles(smallest, n_rows * n)
+    cdef Heap best = Heap(ints(indices, n_rows * n), doubles(smallest, n_rows * n), n)
     with nogil:
         for _row in range(n_rows):
-            # A heap with the worst on top, which is then taken apart from the back.
-            for centre in range(n):
-                kept[centre], kept_values[centre] = k + n - centre, INFINITY
+            clear_heap(best)
             for centre in range(k):
-                if values[centre] < kept_values[0] or centre < n:
-                    replace_top(kept, kept_values, n, centre, values[centre])
-            for centre in range(n - 1, 0, -1):
-                move_top_to_end(kept, kept_values, centre)
-            values, kept, kept_values = values + k, kept + n, kept_values + n
-
-
-cdef inline bint is_worse(double value, int32_t index, double other, int32_t at) noexcept nogil:
-    return value > other or (value == other and index > at)
-
-
-cdef inline void replace_top(
-    int32_t *indices, double *values, Py_ssize_t n, int32_t index, double value
-) noexcept nogil:
-    cdef Py_ssize_t hole = 0, child = 1
-    while child < n:
-        if child + 1 < n:
-            child += is_worse(values[child + 1], indices[child + 1], values[child], indices[child])
-        if not is_worse(values[child], indices[child], value, index):
-            break
-        indices[hole], values[hole] = indices[child], values[child]
-        hole, child = child, 2 * child + 1
-    indices[hole], values[hole] = index, value
-
-
-cdef inline void move_top_to_end(int32_t *indices, double *values, Py_ssize_t end) noexcept nogil:
-    cdef int32_t index = indices[end]
-    cdef double value = values[end]
-    indices[end], values[end] = indices[0], values[0]
-    replace_top(indices, values, end, index, value)
+                if values[centre] <= best.values[0]:
+                    offer(best, centre, values[centre])
+            sort_heap(best)
+            values, best.indices, best.values = values + k, best.indices + n, best.values + n

@@ -1,4 +1,4 @@
-"""A first filter for one pass against many wide centres, in 8 bits: twice as fast as 16.
+"""Each row's nearest few of many centres: a filter in 8 bits, and then the deciding distance.
 
 In the frame, let a row be x = x~ + e and a centre c = c~ + f, where x~ and c~ are what the bytes
 hold, and |e| and |f| are measured. Then x.c = x~.c~ + e.c~ + x.f, so by Cauchy-Schwarz the score
@@ -7,17 +7,19 @@ differs from the squared distance by at most
     slack = 2 (|e| (|c| + |f|) + |x| |f|) + MARGIN (|x|^2 + |c|^2).
 MARGIN covers the roundings in float32, of which there are under 16. A negative score comes with
 its sign dropped, which only brings it nearer. At 384 columns the slack is 13% of |x| |c|, which
-among embeddings leaves two or three centres to be measured in float64.
+among embeddings leaves two or three centres to be measured for each one that is wanted.
 """
 
 cimport cython
 cimport numpy as cnp
-from kmeans.dense.deciding cimport sq_distance_of
+from kmeans.dense.deciding cimport deciding_distances
+from kmeans.dense.heap cimport Heap, clear_heap, offer, sort_heap
 from kmeans.search.quantized cimport Quantized, Size, quantize, sq_norm_of
 from kmeans.search.scan cimport *
 from kmeans.search.short cimport MOST_CENTRE_CELL, MOST_ROW_CELL, shorten
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t
+from libc.string cimport memset
 from read.arrays cimport doubles, ints, scratch
 from read.dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
 from simd cimport *
@@ -33,10 +35,7 @@ cdef extern from *:
     const float MARGIN, TINY, EMPTY_SLOT
 
 cdef enum:
-    HELD_ROWS = 32  # whose scores for a chunk of the panels are held at once
-    CHUNK_BYTES = 400_000  # of panels, which stay in the second-level cache
-    CHUNK_PANELS = 64  # at most
-    MOST_CANDIDATES = 64
+    HELD_ROWS = 32  # whose scores for all the centres are held at once
 
 # Takes one vector after another into the frame, and on to bytes.
 ctypedef struct Rounder:
@@ -50,15 +49,16 @@ ctypedef struct Rounded:
     Size size  # whose squared norm is the true one
     float length, lost  # not below |x| and |e|
 
-ctypedef struct Candidates:
+# One row's search.
+ctypedef struct Ranking:
     RowReader *reader
-    Py_ssize_t row
-    float length, lost
-    float limit  # no centre whose lower bound is above it can be the nearest
-    float unlisted  # the least lower bound of those that found no room
-    int count
-    int32_t centres[MOST_CANDIDATES]
-    float lower[MOST_CANDIDATES]
+    Py_ssize_t row, n_measured
+    float *lower  # [slot]: bounds, or infinity once it has been measured
+    int32_t *listed  # scratch: [slot]
+    float *least  # [group]: the least bound among every so many slots
+    Py_ssize_t n_groups
+    Heap likeliest  # of those
+    Heap best
 
 
 @cython.final
@@ -115,122 +115,159 @@ cdef class Sieve:
                 valid &= centre.length < INFINITY
         return valid
 
-    def assign(self, source, labels):
-        """Reads source (n, d). Writes labels (n,): the nearest centre, or -1 where in doubt."""
+    def nearest(self, source, indices, sq_distances):
+        """Reads source (n, d). Writes indices (n, m) int32 and sq_distances (n, m), or None."""
         cdef list owner = []
         cdef Dense block
         cdef RowReader reader
         open_dense(&block, source, owner)
-        if block.n_columns != self.d:
-            raise ValueError("The rows and the centres differ in width.")
+        cdef Py_ssize_t i, first, n = block.n_rows, m = indices.shape[1]
+        if block.n_columns != self.d or not 0 < m <= self.k:
+            raise ValueError("The rows, or the number wanted, do not suit the centres.")
         open_reader(&reader, &block, owner)
         cdef Rounder rounder = self.rounder(owner)
-        cdef Py_ssize_t i, first, panel, n = block.n_rows, width = rounder.long_form.width
-        cdef Py_ssize_t chunk = min(1 + CHUNK_BYTES // (LANES * width), <Py_ssize_t>CHUNK_PANELS)
-        cdef int32_t *out = ints(labels, n)
-        cdef int8_t *cells = <int8_t *>scratch(owner, n * width)
-        cdef Row *rows = <Row *>scratch(owner, n * sizeof(Row))
-        cdef Candidates *found = <Candidates *>scratch(owner, n * sizeof(Candidates))
-        cdef float *scores = <float *>scratch(owner, HELD_ROWS * chunk * LANES * 4)
-        cdef Rounded row
+        cdef Ranking ranking = self.ranking(&reader, m, owner)
+        cdef Py_ssize_t n_held = min(n, <Py_ssize_t>HELD_ROWS), width = rounder.long_form.width
+        cdef Py_ssize_t n_slots = self.panels.n_panels * LANES
+        cdef int32_t *all_indices = ints(indices, n * m)
+        cdef double *all_values = doubles(sq_distances, n * m)
+        cdef float *scores = <float *>scratch(owner, n_held * (n_slots * 4 + width))
+        cdef int8_t *cells = <int8_t *>(scores + n_held * n_slots)
+        cdef Rounded rounded[HELD_ROWS]
+        cdef bint valid = True, needs_values = all_values != NULL or m > 1
         with nogil:
-            for i in range(n):
-                prefetch_row(&block, i + 1)
-                row = round_off(
-                    &rounder, read_row(&reader, i), MOST_ROW_CELL, BYTE_OFFSET, cells + i * width
-                )
-                rows[i] = Row(<const int32_t *>(cells + i * width), row.size.unit, row.size.sq_norm)
-                found[i].length, found[i].lost, found[i].limit = row.length, row.lost, INFINITY
-                found[i].reader, found[i].row = &reader, i
-                found[i].unlisted = INFINITY if row.length < INFINITY else -INFINITY
-            for panel from 0 <= panel < self.panels.n_panels by chunk:
-                for first from 0 <= first < n by HELD_ROWS:
-                    self.sift(
-                        rows + first, found + first, min(n - first, <Py_ssize_t>HELD_ROWS), panel,
-                        min(chunk, self.panels.n_panels - panel), scores,
+            for first from 0 <= first < n by HELD_ROWS:
+                n_held = min(n - first, <Py_ssize_t>HELD_ROWS)
+                for i in range(n_held):
+                    prefetch_row(&block, first + i + 1)
+                    rounded[i] = round_off(
+                        &rounder, read_row(&reader, first + i), MOST_ROW_CELL, BYTE_OFFSET,
+                        cells + i * width,
                     )
-            for i in range(n):
-                if i + 1 < n and found[i + 1].count > 1:
-                    prefetch_row(&block, i + 1)
-                out[i] = self.decide(found + i)
+                self.scan(cells, width, rounded, n_held, scores)
+                for i in range(n_held):
+                    ranking.row, ranking.lower = first + i, scores + i * n_slots
+                    ranking.best.indices = all_indices + ranking.row * m
+                    if all_values != NULL:
+                        ranking.best.values = all_values + ranking.row * m
+                    valid &= self.rank(&ranking, rounded[i], needs_values)
+        return ranking.n_measured if valid else None
 
-    cdef void sift(
-        self, const Row *rows, Candidates *found, Py_ssize_t n_rows, Py_ssize_t first_panel,
-        Py_ssize_t n_panels, float *scores,
+    cdef Ranking ranking(self, RowReader *reader, Py_ssize_t m, list owner) except *:
+        # A vector of distances costs no more than one.
+        cdef Py_ssize_t n_first = max(m, <Py_ssize_t>F64_LANES)
+        cdef Py_ssize_t n_groups = round_up(2 * n_first, F32_LANES)
+        cdef double *values = <double *>scratch(
+            owner, 8 * (m + n_first) + 4 * (n_first + n_groups + self.k + 2 * LANES)
+        )
+        cdef int32_t *indices = <int32_t *>(values + m + n_first)
+        return Ranking(
+            reader, 0, 0, NULL, indices + n_first + n_groups, <float *>indices + n_first, n_groups,
+            Heap(indices, values + m, n_first), Heap(NULL, values, m),
+        )
+
+    cdef void scan(
+        self, const int8_t *cells, Py_ssize_t width, const Rounded *rounded, Py_ssize_t n_rows,
+        float *scores,
     ) noexcept nogil:
-        cdef Py_ssize_t i, n_slots = n_panels * LANES
+        cdef Py_ssize_t i, n_slots = self.panels.n_panels * LANES
         cdef int32_t listed[HELD_ROWS]
-        for i in range(HELD_ROWS):
-            listed[i] = i
-        forget(scores, n_rows * n_slots)
-        for i in range(n_panels):
-            scan_panel(
-                &self.panels, first_panel + i, rows, listed, n_rows, scores + i * LANES, n_slots
-            )
+        cdef Row rows[HELD_ROWS]
         for i in range(n_rows):
-            if found[i].length < INFINITY:
-                self.list_candidates(found + i, scores + i * n_slots, first_panel * LANES, n_slots)
+            listed[i] = i
+            rows[i] = Row(
+                <const int32_t *>(cells + i * width), rounded[i].size.unit, rounded[i].size.sq_norm
+            )
+        forget(scores, n_rows * n_slots)
+        for i in range(self.panels.n_panels):
+            scan_panel(&self.panels, i, rows, listed, n_rows, scores + i * LANES, n_slots)
 
-    cdef inline void list_candidates(
-        self, Candidates *found, float *scores, Py_ssize_t first, Py_ssize_t n_slots
-    ) noexcept nogil:
-        """Turns the scores into lower bounds."""
-        cdef f32s lost = f32_broadcast(2 * found.lost), length = f32_broadcast(2 * found.length)
-        cdef f32s margin = f32_broadcast(MARGIN * found.length * found.length + TINY)
-        cdef f32s reach, slack, score, least = f32_broadcast(INFINITY)
-        cdef Py_ssize_t slot
-        for slot from 0 <= slot < n_slots by F32_LANES:
-            reach, score = f32_load(self.lengths + first + slot), f32_load(scores + slot)
+    cdef bint rank(self, Ranking *ranking, Rounded row, bint needs_values) noexcept nogil:
+        """Fill and sort `best`. Returns whether its distances are finite."""
+        cdef float least_upper = self.bound(ranking, row)
+        if not needs_values and least_upper and self.list_within(ranking, least_upper) == 1:
+            ranking.best.indices[0] = ranking.listed[0]
+            return True
+        # The likeliest ones go first: their own distances halve the doubt about the rest.
+        cdef Py_ssize_t group
+        clear_heap(ranking.likeliest)
+        for group in range(ranking.n_groups):
+            offer(ranking.likeliest, group, ranking.least[group])
+        clear_heap(ranking.best)
+        self.measure(ranking, self.list_within(ranking, <float>ranking.likeliest.values[0]))
+        self.measure(ranking, self.list_within(ranking, self.limit(ranking)))
+        cdef bint finite = ranking.best.values[0] < INFINITY
+        sort_heap(ranking.best)
+        return finite
+
+    cdef inline float bound(self, Ranking *ranking, Rounded row) noexcept nogil:
+        """Turn the scores into lower bounds. Returns the least upper one, or 0 if there is none."""
+        cdef f32s lost = f32_broadcast(2 * row.lost), length = f32_broadcast(2 * row.length)
+        cdef f32s margin = f32_broadcast(MARGIN * row.length * row.length + TINY)
+        cdef f32s reach, slack, score, least_upper = f32_broadcast(INFINITY)
+        cdef Py_ssize_t slot, group = 0, n_groups = ranking.n_groups
+        cdef float *lower = ranking.lower
+        cdef float *least = ranking.least
+        cdef const float *lengths = self.lengths
+        cdef const float *centres_lost = self.lost
+        forget(least, n_groups)
+        if row.length == INFINITY:
+            memset(lower, 0, self.k * 4)
+            return 0
+        for slot from 0 <= slot < self.k by F32_LANES:
+            reach, score = f32_load(lengths + slot), f32_load(lower + slot)
             slack = f32_fma(
                 f32_fma(reach, f32_broadcast(MARGIN), lost), reach,
-                f32_fma(length, f32_load(self.lost + first + slot), margin),
+                f32_fma(length, f32_load(centres_lost + slot), margin),
             )
-            f32_store(scores + slot, score - slack)
-            least = f32_min(least, score + slack)
-        found.limit = min(found.limit, -f32_largest(-least))
-        drop_beaten(found)
-        cdef int count = found.count
-        if add_candidates(found, scores, first, n_slots):
-            return
-        # The likeliest one's own distance halves the doubt.
-        cdef Py_ssize_t likeliest = 0
-        for slot in range(min(n_slots, self.k - first)):
-            likeliest = slot if scores[slot] < scores[likeliest] else likeliest
-        found.limit = min(found.limit, self.limit_of(self.measure(found, first + likeliest)))
-        found.count = count
-        drop_beaten(found)
-        count = found.count
-        if not add_candidates(found, scores, first, n_slots):
-            # A later chunk may yet beat them all.
-            found.count, found.unlisted = count, min(found.unlisted, scores[likeliest])
+            f32_store(lower + slot, score - slack)
+            f32_store(least + group, f32_min(f32_load(least + group), score - slack))
+            least_upper = f32_min(least_upper, score + slack)
+            group = group + F32_LANES if group + F32_LANES < n_groups else 0
+        return -f32_largest(-least_upper)
 
-    cdef inline double measure(self, Candidates *found, Py_ssize_t centre) noexcept nogil:
-        cdef const double *values = read_row(found.reader, found.row)
-        return sq_distance_of(values, self.centres + centre * self.d, self.d)
+    cdef inline float limit(self, const Ranking *ranking) noexcept nogil:
+        """No centre whose bound is above this can join the best."""
+        return <float>min(ranking.best.values[0] * self.scale * self.scale * (1 + MARGIN), 1e38)
 
-    cdef inline float limit_of(self, double sq_distance) noexcept nogil:
-        return <float>(sq_distance * self.scale * self.scale * (1 + MARGIN))
+    cdef Py_ssize_t list_within(self, Ranking *ranking, float limit) noexcept nogil:
+        cdef Py_ssize_t slot, count = 0
+        cdef const float *lower = ranking.lower
+        cdef int32_t *listed = ranking.listed
+        cdef int lanes
+        for slot from 0 <= slot < self.k by F32_LANES:
+            lanes = f32_at_most(f32_load(lower + slot), f32_broadcast(limit))
+            if lanes:
+                count += list_lanes(listed + count, lanes, slot)
+        while count and listed[count - 1] >= self.k:
+            count -= 1
+        return count
 
-    cdef int32_t decide(self, Candidates *found) noexcept nogil:
-        """Measure the candidates, likeliest first. Only the deciding distance may break a tie."""
-        cdef double sq_distance, best = INFINITY, second = INFINITY
-        cdef int i, likeliest
-        cdef int32_t label = -1
-        drop_beaten(found)
-        if found.count == 1 and found.unlisted > found.limit:
-            return found.centres[0]
-        while found.count:
-            likeliest = 0
-            for i in range(found.count):
-                likeliest = i if found.lower[i] < found.lower[likeliest] else likeliest
-            sq_distance = self.measure(found, found.centres[likeliest])
-            label = found.centres[likeliest] if sq_distance < best else label
-            best, second = min(best, sq_distance), min(second, max(best, sq_distance))
-            found.limit, found.lower[likeliest] = min(found.limit, self.limit_of(best)), INFINITY
-            drop_beaten(found)
-        if found.unlisted <= found.limit:
-            return -1
-        return label if second > best * (1 + (self.d + 8) * 2.0 ** -50) + 2.0 ** -900 else -1
+    cdef void measure(self, Ranking *ranking, Py_ssize_t count) noexcept nogil:
+        """Offer the listed centres to the best."""
+        cdef const double *rows[F64_LANES]
+        cdef const double *centres[F64_LANES]
+        cdef int32_t chosen[F64_LANES]
+        cdef double found[F64_LANES]
+        cdef Py_ssize_t lane, n_chosen, i = 0
+        cdef float limit
+        while i < count:
+            n_chosen, limit = 0, self.limit(ranking)
+            while i < count and n_chosen < F64_LANES:
+                chosen[n_chosen] = ranking.listed[i]
+                n_chosen += ranking.lower[ranking.listed[i]] <= limit
+                i += 1
+            if n_chosen == 0:
+                return
+            rows[0] = read_row(ranking.reader, ranking.row)
+            for lane in range(F64_LANES):
+                rows[lane] = rows[0]
+                centres[lane] = self.centres + chosen[min(lane, n_chosen - 1)] * self.d
+            f64_store(found, deciding_distances(rows, centres, self.d))
+            for lane in range(n_chosen):
+                ranking.lower[chosen[lane]] = INFINITY
+                offer(ranking.best, chosen[lane], found[lane])
+            ranking.n_measured += n_chosen
 
 
 cdef inline Rounded round_off(
@@ -251,29 +288,3 @@ cdef inline Rounded round_off(
         Size(<float>unit, <float>sq_norm), <float>(sqrt(sq_norm) * (1 + MARGIN)),
         <float>(sqrt(sq_norm_of(values, width)) * (1 + MARGIN)),
     )
-
-
-cdef inline bint add_candidates(
-    Candidates *found, const float *lower, Py_ssize_t first, Py_ssize_t n_slots
-) noexcept nogil:
-    """Returns whether there was room for them all."""
-    cdef f32s limit = f32_broadcast(found.limit)
-    cdef Py_ssize_t slot
-    cdef int lanes
-    for slot from 0 <= slot < n_slots by F32_LANES:
-        lanes = f32_at_most(f32_load(lower + slot), limit)
-        while lanes:
-            if found.count == MOST_CANDIDATES:
-                return False
-            found.centres[found.count] = first + slot + lowest_bit(lanes)
-            found.lower[found.count] = lower[slot + lowest_bit(lanes)]
-            found.count, lanes = found.count + 1, lanes & (lanes - 1)
-    return True
-
-
-cdef inline void drop_beaten(Candidates *found) noexcept nogil:
-    cdef int i, count = 0
-    for i in range(found.count):
-        found.centres[count], found.lower[count] = found.centres[i], found.lower[i]
-        count += found.lower[i] <= found.limit
-    found.count = count

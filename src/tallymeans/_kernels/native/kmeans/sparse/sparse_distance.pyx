@@ -8,7 +8,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 from read.arrays cimport doubles, ints, scratch
-from read.dense cimport Dense, RowReader, open_dense, open_reader, read_row
 from read.sparse cimport Cells, Sparse, cells_after, open_sparse, read_cells, squared_norm
 from simd cimport *
 from terms cimport PRODUCT, Tables
@@ -220,41 +219,3 @@ cdef inline double multiply_few(const Centres *centres, Cells cells, double *out
         )
     f64_store(out, products)
     return norm
-
-
-def assign_few_cells(block, centres, labels):
-    """Reads block (n, d), and centres (k, d) as a Dense block. Writes labels (n,)."""
-    cdef list owner = []
-    cdef Sparse rows
-    cdef Dense table
-    cdef RowReader reader
-    open_sparse(&rows, block, owner)
-    open_dense(&table, centres, owner)
-    open_reader(&reader, &table, owner)
-    cdef Py_ssize_t row, centre, i, k = table.n_rows, d = table.n_columns
-    if d != rows.n_columns:
-        raise ValueError("The rows and the centres differ in width.")
-    cdef Py_ssize_t step = round_up(k, F64_LANES)
-    cdef int32_t *own = ints(labels, rows.n_rows)
-    cdef double *norms = <double *>scratch(owner, (rows.n_rows + 1) * step * sizeof(double))
-    cdef double *products = norms + step
-    cdef Norms centre_norms = padded_norms(norms, k, d)
-    cdef const double *values
-    cdef double total
-    cdef Cells cells
-    cdef bint is_clear = True
-    with nogil:
-        for centre in range(k):
-            values = read_row(&reader, centre)
-            norms[centre] = squared_norm(Cells(NULL, values, d))
-            is_clear &= norms[centre] < INFINITY
-            for row in range(rows.n_rows):
-                cells, total = read_cells(&rows, row), 0
-                for i in range(cells.count):
-                    total += cells.values[i] * values[cells.columns[i]]
-                products[row * step + centre] = total
-        for row in range(rows.n_rows):
-            total = squared_norm(read_cells(&rows, row))
-            own[row] = clear_argmin(centre_norms, total, products + row * step)
-            is_clear &= own[row] >= 0
-    return is_clear

@@ -34,6 +34,9 @@ class Search:
     def finish_move(self) -> None:
         """Follows a move of all the slots. Every row must then be assigned once before the next."""
 
+    def forget_bounds(self) -> None:
+        """The next rows to be assigned are new ones."""
+
     def assign(
         self, source: Dense, labels: Labels, previous: Labels | None, first_row: int
     ) -> int | None:

@@ -18,8 +18,13 @@ class Sieve:
         self._table[:, span] = self._centres[span].T
         return True
 
-    def assign(self, source: Dense, labels: Labels) -> None:
-        """Give each row its nearest centre, or -1. A compiled sieve gives -1 wherever in doubt."""
-        sq_distances = np.empty((len(labels), len(self._centres)))
-        distance.to_all(source, self._table, True, sq_distances)
-        labels[:] = np.where(sq_distances.min(axis=1) < np.inf, sq_distances.argmin(axis=1), -1)
+    def nearest(self, source: Dense, indices: Labels, sq_distances: Floats | None) -> int | None:
+        """Give each row its nearest centres in order, ties to the lowest index.
+
+        Returns how many distances were measured, or None if one of the nearest is not finite.
+        """
+        to_all = np.empty((len(indices), len(self._centres)))
+        distance.to_all(source, self._table, True, to_all)
+        smallest = np.empty(indices.shape) if sq_distances is None else sq_distances
+        distance.keep_smallest(to_all, indices, smallest)
+        return to_all.size if np.isfinite(smallest).all() else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.python.kmeans.dense.assign import relabel
-from tallymeans._kernels.shared.blocks import Dense, Sparse, dense_values, sparse_rows, sum_in_order
+from tallymeans._kernels.shared.blocks import Sparse, sparse_rows, sum_in_order
 from tallymeans._kernels.shared.sparse import CANCELLATION_LIMIT, SparseCentres
 
 
@@ -58,21 +58,3 @@ def assign(block: Sparse, centres: SparseCentres, labels: Labels) -> int | None:
     sq_distances = np.empty((len(labels), centres.table.shape[1]))
     to_all(block, centres, True, sq_distances)
     return relabel(sq_distances, labels)
-
-
-@np.errstate(all="ignore")
-def assign_few_cells(block: Sparse, centres: Dense, labels: Labels) -> bool:
-    """Label the rows from the centres as they lie. Returns whether no rounding could change that.
-
-    If it could, or if a value is not finite, the labels mean nothing.
-    """
-    table = dense_values(centres)
-    norms, margin = (table**2).sum(axis=1), (block.n_columns + 16) * 2.0**-50
-    for row, (columns, values) in enumerate(sparse_rows(block)):
-        scores = norms - 2 * (table[:, columns] * values).sum(axis=1)
-        errors = margin * (norms + (values**2).sum()) + 2.0**-1000
-        labels[row] = scores.argmin()
-        n_beaten = np.count_nonzero(scores - errors > (scores + errors).min())
-        if n_beaten < len(table) - 1 or not np.isfinite(scores + errors).all():
-            return False
-    return True

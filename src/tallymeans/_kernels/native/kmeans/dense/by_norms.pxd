@@ -1,0 +1,127 @@
+# Squared distances as |x|^2 + |c|^2 - 2 x.c: one operation a cell, where differences take two.
+#
+# Rows and centres are measured from an origin among the centres. With N = |x|^2 + |c|^2, rounding
+# moves the result by at most 2 d epsilon N. One that is above N / MOST_CANCELLED is thus right to
+# 1e-10 for 3,000 columns, even if every rounding leans one way. Any other is measured again, by
+# differences.
+
+from kmeans.dense.deciding cimport sq_distance_of
+from libc.math cimport INFINITY
+from libc.string cimport memset
+from read.arrays cimport doubles, scratch
+from read.dense cimport RowReader, prefetch_row, read_row
+from simd cimport *
+
+cdef enum:
+    MOST_CANCELLED = 128
+    PANEL = 16  # centres stored side by side
+    PANEL_VECTORS = PANEL // F64_LANES
+    SUMMED_ROWS = 3 * REGISTERS // 4 // PANEL_VECTORS  # their sums take three registers in four
+    CHUNK_COLUMNS = 128  # of a panel, which stay in the first-level cache
+    HELD_CELLS = 40_000  # of rows, which stay in the second
+
+# The first four are as in `NormTable`.
+ctypedef struct ByNorms:
+    const double *centres
+    const double *origin
+    const double *panels
+    const double *sq_norms
+    RowReader *reader
+    Py_ssize_t k, d, n_held, step
+    double *rows  # [held row][column], less the origin
+    double *row_norms
+    double *products  # [held row][slot of one panel]
+
+
+cdef inline int open_by_norms(ByNorms *job, RowReader *reader, object table, list owner) except -1:
+    cdef Py_ssize_t k = len(table.centres), d = reader.block.n_columns, n_slots = round_up(k, PANEL)
+    job.reader, job.k, job.d, job.step = reader, k, d, (round_up(d, 8) // 8 | 1) * 8
+    job.centres, job.origin = doubles(table.centres, k * d), doubles(table.origin, d)
+    job.panels, job.sq_norms = doubles(table.panels, n_slots * d), doubles(table.sq_norms, n_slots)
+    job.n_held = round_up(max(1, min(HELD_CELLS // d, 96, reader.block.n_rows)), SUMMED_ROWS)
+    job.rows = <double *>scratch(owner, job.n_held * (job.step + PANEL + 1) * 8)
+    job.products = job.rows + job.n_held * job.step
+    job.row_norms = job.products + job.n_held * PANEL
+    return 0
+
+
+cdef inline bint measure_by_norms(ByNorms *job, Py_ssize_t first_row, double *out) noexcept nogil:
+    """For as many rows as it holds. Returns whether all the distances are finite."""
+    cdef Py_ssize_t i, first, column, n_rows = min(job.n_held, job.reader.block.n_rows - first_row)
+    cdef bint finite = True
+    for i in range(n_rows):
+        prefetch_row(job.reader.block, first_row + i + 1)
+        hold_row(job, read_row(job.reader, first_row + i), i)
+    for first from 0 <= first < job.k by PANEL:
+        memset(job.products, 0, job.n_held * PANEL * 8)
+        for column from 0 <= column < job.d by CHUNK_COLUMNS:
+            for i from 0 <= i < n_rows by SUMMED_ROWS:
+                if i + 1 == n_rows:
+                    add_products(1, job, i, first, column)
+                else:
+                    add_products(SUMMED_ROWS, job, i, first, column)
+        for i in range(n_rows):
+            finite &= write_distances(job, i, first_row + i, first, out + i * job.k)
+    return finite
+
+
+cdef inline void hold_row(ByNorms *job, const double *values, Py_ssize_t i) noexcept nogil:
+    cdef f64s x, total = f64_broadcast(0)
+    cdef Py_ssize_t j, d = job.d
+    cdef const double *origin = job.origin
+    cdef double *row = job.rows + i * job.step
+    for j from 0 <= j < d by F64_LANES:
+        x = f64_load_up_to(values + j, d - j) - f64_load_up_to(origin + j, d - j)
+        f64_store(row + j, x)
+        total = f64_fma(x, x, total)
+    job.row_norms[i] = f64_sum(total)
+
+
+cdef inline void add_products(
+    int n_rows, const ByNorms *job, Py_ssize_t row, Py_ssize_t first, Py_ssize_t column
+) noexcept nogil:
+    cdef const double *cells = job.panels + first * job.d + column * PANEL
+    # Two turns fetch the next chunk between them.
+    cdef const double *ahead = cells + CHUNK_COLUMNS * (PANEL + row // SUMMED_ROWS % 2 * 8)
+    cdef const double *values = job.rows + row * job.step + column
+    cdef double *products = job.products + row * PANEL
+    cdef f64s sums[SUMMED_ROWS][PANEL_VECTORS]
+    cdef f64s centres
+    cdef Py_ssize_t j, step = job.step
+    cdef int r, v
+    for r in range(n_rows):
+        for v in range(PANEL_VECTORS):
+            sums[r][v] = f64_load(products + r * PANEL + v * F64_LANES)
+    for j in range(min(<Py_ssize_t>CHUNK_COLUMNS, job.d - column)):
+        prefetch(ahead + 8 * j)
+        for v in range(PANEL_VECTORS):
+            centres = f64_load(cells + j * PANEL + v * F64_LANES)
+            for r in range(n_rows):
+                sums[r][v] = f64_fma(f64_broadcast(values[r * step + j]), centres, sums[r][v])
+    for r in range(n_rows):
+        for v in range(PANEL_VECTORS):
+            f64_store(products + r * PANEL + v * F64_LANES, sums[r][v])
+
+
+cdef inline bint write_distances(
+    ByNorms *job, Py_ssize_t held, Py_ssize_t row, Py_ssize_t first, double *out
+) noexcept nogil:
+    cdef Py_ssize_t slot, centre, n_slots = min(<Py_ssize_t>PANEL, job.k - first)
+    cdef f64s norms, sq_distances
+    cdef int unsound = (1 << n_slots) - 1
+    cdef bint finite = True
+    for slot from 0 <= slot < n_slots by F64_LANES:
+        norms = f64_broadcast(job.row_norms[held]) + f64_load(job.sq_norms + first + slot)
+        sq_distances = f64_fma(
+            f64_load(job.products + held * PANEL + slot), f64_broadcast(-2), norms
+        )
+        f64_store_up_to(out + first + slot, sq_distances, n_slots - slot)
+        unsound &= ~((
+            f64_below(norms * f64_broadcast(1.0 / MOST_CANCELLED), sq_distances)
+            & f64_below(sq_distances, f64_broadcast(INFINITY))
+        ) << slot)
+    while unsound:
+        centre, unsound = first + lowest_bit(unsound), unsound & (unsound - 1)
+        out[centre] = sq_distance_of(read_row(job.reader, row), job.centres + centre * job.d, job.d)
+        finite &= out[centre] < INFINITY
+    return finite
