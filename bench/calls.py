@@ -84,9 +84,10 @@ def _k_means(known, X):
     centres = models[0].cluster_centers_.astype(np.float32)
     (index := faiss.IndexFlatL2(N_COLUMNS)).add(centres)
     neighbours = partial(NearestNeighbors(n_neighbors=8).fit(centres).kneighbors, X)
-    yield "KMeans.predict", (*on(models, "predict"), lambda: index.search(as_array(X), 1))
-    nearest = partial(models[0].nearest, X, 8)
-    yield "KMeans.nearest", (nearest, neighbours, lambda: index.search(as_array(X), 8))
+    # faiss is for arrays. It takes no CSR, and would ignore a frame's names.
+    nearest = [[partial(index.search, X, n)] * isinstance(X, np.ndarray) for n in (1, 8)]
+    yield "KMeans.predict", (*on(models, "predict"), *nearest[0])
+    yield "KMeans.nearest", (partial(models[0].nearest, X, 8), neighbours, *nearest[1])
     yield "KMeans.transform", on(models, "transform")
     yield "KMeans.score", on(models, "score")
     streams = [m.partial_fit(known) for m in both("MiniBatchKMeans", N_CLUSTERS, random_state=0)]
@@ -113,11 +114,11 @@ def _elbow(X):
 
 
 def tables(n_rows):
-    X, y = workloads.census(max(n_rows, 5000))
+    X, y = workloads.census(max(n_rows, 40_000))
     forms = {"pandas": lambda X: X, "Polars": lambda X: pl.DataFrame(X.to_dict("list"))}
     if n_rows < 1000:
         forms["dicts"] = lambda X: X.to_dict("records")
-    known, timed = X[:5000], {name: form(X[:n_rows]) for name, form in forms.items()}
+    known, timed = X[:40_000], {name: form(X[:n_rows]) for name, form in forms.items()}
     words = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
 
     def read(rows):
@@ -134,7 +135,7 @@ def tables(n_rows):
         (tallymeans.MixedKMeans(8, random_state=0), peers.table_k_means(X, 8, 0), read, "predict"),
     ):
         for name, labels in [(method, ()), ("fit", (y[:n_rows],))][: 1 + (n_rows > 1)]:
-            own, peer = (getattr(m.fit(prepare(known), y[:5000]), name) for m in (ours, theirs))
+            own, peer = (getattr(m.fit(prepare(known), y[:40_000]), name) for m in (ours, theirs))
             yield (
                 f"{type(ours).__name__}.{name}",
                 {

@@ -409,3 +409,23 @@ def test_sparse_rows_a_hair_from_the_boundary(backend, n_columns, k):
     for scale in 2.0 ** np.array([-400, -140, -70, 0, 63, 130, 400]):
         found = with_centres(centres * scale).predict(sparse.csr_array(X) * scale)
         assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("k", "n"), [(1, 1), (5, 5), (19, 8), (64, 1), (150, 16), (150, 33), (300, 32)]
+)
+def test_the_nearest_few_by_either_route_with_ties(backend, k, n):
+    X = np.random.default_rng(k).integers(0, 2, (k + 130, 7)).astype(np.float32)
+    X[::3] += blobs(len(X[::3]), 7, 1)
+    model, expected = (
+        KMeans.from_centers(X[:k]),
+        squared_distances(X.astype(float), X[:k].astype(float)),
+    )
+    for rows in (slice(k, k + 1), slice(None, None, 50), slice(None)):
+        for given in (X[rows], X[rows].tolist()):
+            indices, distances = model.nearest(given, n)
+            assert_array_equal(indices, expected[rows].argsort(axis=1, kind="stable")[:, :n])
+            assert_array_equal(distances, np.sqrt(np.sort(expected[rows], axis=1)[:, :n]))
+            assert_array_equal(model.predict(given), indices[:, 0])
+    with pytest.raises(ValueError, match="row 0, column 0 is nan"):
+        model.nearest(X[:1] * np.nan, n)

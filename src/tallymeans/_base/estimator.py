@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tallymeans._base.prepared import MOST_WRITABLE_BYTES, forget, sealed
 from tallymeans._data.fields import Fields
+from tallymeans._data.frames import column_names
 from tallymeans._data.matrices import as_rows, check_width, is_plain_array, is_plain_csr
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import copied
@@ -68,7 +69,10 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if "n_features_in_" not in state:
             check_is_fitted(self, "n_features_in_")
         if "feature_names_in_" in state or hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            # scikit-learn's check is slow, and is needed only for what it has to say.
+            names = state.get("feature_names_in_")
+            if not (isinstance(names, np.ndarray) and names.tolist() == column_names(X)):
+                validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         rows = as_rows(X, type(self).__name__)
         check_width(rows.n_columns, self.n_features_in_, type(self).__name__)
         return rows

@@ -5,6 +5,7 @@ in place is found by comparing bytes. That would take longer than the call for a
 the ones that a fit publishes are sealed: they cannot be changed in place.
 """
 
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -17,33 +18,21 @@ Value = TypeVar("Value")
 
 #: A larger table is sealed.
 MOST_WRITABLE_BYTES = 2**20
-
-
-class _Source(NamedTuple):
-    """An attribute as it was. An array's bytes are kept unless it is sealed."""
-
-    value: Any
-    snapshot: bytes | None
-
-    @staticmethod
-    def of(value: Any) -> "_Source":
-        is_compared = isinstance(value, np.ndarray) and _SEALED.get(id(value)) is not value
-        return _Source(value, value.tobytes("A") if is_compared else None)
-
-    def is_still(self, value: Any) -> bool:
-        if isinstance(value, np.ndarray):
-            # Unlike ==, startswith reads an array where it lies.
-            return value is self.value and (
-                self.snapshot is None
-                or (not value.dtype.hasobject and self.snapshot.startswith(value.ravel("A")))
-            )
-        # Anything else, such as a list, could have changed unseen.
-        return type(value) is type(self.value) and isinstance(value, _PLAIN) and value == self.value
-
-
-_PLAIN = (int, float, str, np.generic, type(None))
 _SEALED: WeakValueDictionary[int, Array] = WeakValueDictionary()
-_KEPT: WeakKeyDictionary[Any, dict[Hashable, tuple[list[_Source], Any]]] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Any, dict[Hashable, "_Entry"]] = WeakKeyDictionary()
+
+
+class _Entry(NamedTuple):
+    sources: tuple[Any, ...]
+    snapshots: list[tuple[Array, bytes]]  # of the arrays among them that are not sealed
+    value: Any
+
+    def holds_for(self, sources: tuple[Any, ...]) -> bool:
+        holds = all(map(operator.is_, self.sources, sources))
+        for array, snapshot in self.snapshots:
+            # Unlike ==, startswith reads an array where it lies.
+            holds = holds and snapshot.startswith(array.ravel("A"))
+        return holds
 
 
 def sealed(table: Array) -> Array:
@@ -60,22 +49,36 @@ def sealed(table: Array) -> Array:
 def prepared(
     model: Any, key: Hashable, sources: tuple[Any, ...], make: Callable[[], Value]
 ) -> Value:
-    """What `make` derives from the sources. It must not refer to the model, or that never dies."""
+    """What `make` derives from these attributes. It must not hold the model, or that never dies."""
     entry = _KEPT.get(model, {}).get(key)
-    if entry is not None and all(map(_Source.is_still, entry[0], sources)):
-        return entry[1]
+    if entry is not None and entry.holds_for(sources):
+        return entry.value
     return keep(model, key, sources, make())
 
 
 def keep(model: Any, key: Hashable, sources: tuple[Any, ...], value: Value) -> Value:
-    _KEPT.setdefault(model, {})[key] = list(map(_Source.of, sources)), value
+    """Unless a source could change unseen, as a list could."""
+    if all(map(_can_be_watched, sources)):
+        arrays = [s for s in sources if isinstance(s, np.ndarray) and id(s) not in _SEALED]
+        snapshots = [(array, array.tobytes("A")) for array in arrays]
+        _KEPT.setdefault(model, {})[key] = _Entry(sources, snapshots, value)
     return value
+
+
+def _can_be_watched(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return not any(isinstance(v, np.ndarray) for v in value) and all(
+            map(_can_be_watched, value)
+        )
+    if isinstance(value, np.ndarray):
+        return not value.dtype.hasobject
+    return value is None or isinstance(value, int | float | str | frozenset | np.generic)
 
 
 def take(model: Any, key: Hashable, sources: tuple[Any, ...]) -> Any:
     """What was kept, if it still holds, for the caller alone to change."""
     entry = _KEPT.get(model, {}).pop(key, None)
-    return entry[1] if entry and all(map(_Source.is_still, entry[0], sources)) else None
+    return entry.value if entry is not None and entry.holds_for(sources) else None
 
 
 def forget(model: Any) -> None:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from tallymeans._data.errors import ParameterError
-from tallymeans._data.frames import frame_rows, is_dense_frame
+from tallymeans._data.frames import frame_rows, is_dense_frame, small_frame_values
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import DenseRows, Rows, SparseRows, converted, is_readable
@@ -62,6 +62,8 @@ def as_rows(X: Any, owner: str) -> Rows:
         return _sparse_rows(X)
     if isinstance(X, Rows):
         return X
+    if (values := small_frame_values(X)) is not None:
+        return DenseRows(values)
     refuse_lazy(X, "X")
     if is_dense_frame(X):
         return frame_rows(X)

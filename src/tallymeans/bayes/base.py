@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -74,6 +75,18 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
             lambda scores, span: require_numbers(not np.isnan(scores).any()),
         )
         return joint
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose predicted class is their label."""
+        predicted = self.predict(X)
+        # scikit-learn's checks of the labels take longer than predicting them.
+        is_alike = type(y) is np.ndarray and (y.shape, y.dtype) == (
+            predicted.shape,
+            predicted.dtype,
+        )
+        if is_alike and y.dtype.kind in "biuU" and sample_weight is None:
+            return np.count_nonzero(predicted == y) / len(y)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def explain(self, X: Any, between: Any = None, *, feature_names: Any = None) -> Explanation:
         """Weigh each feature's evidence for each row's predicted class against its runner-up.

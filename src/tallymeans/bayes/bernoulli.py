@@ -93,7 +93,7 @@ class BernoulliNB(WideningNB[PresenceTally]):
             table = by_column(log_prob, "feature_log_prob_", *shape)
             return BernoulliLikelihood(table, self.binarize)
 
-        return prepared(self, "likelihood", (log_prob, self.binarize, *shape), make)
+        return prepared(self, shape, (log_prob, self.binarize), make)
 
     def _check_tables(self, fields: Fields, k: int, d: int) -> None:
         fields.table("class_log_prior_", (k,), "logarithms")

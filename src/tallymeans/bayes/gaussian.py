@@ -90,7 +90,7 @@ class GaussianNB(NaiveBayes[MomentTally]):
                 by_column(mean, "theta_", k, d), by_column(variance, "var_", k, d)
             )
 
-        return prepared(self, "likelihood", (mean, variance, k, d), make)
+        return prepared(self, (k, d), (mean, variance), make)
 
     def _log_prior(self) -> Floats:
         with np.errstate(divide="ignore"):

@@ -18,9 +18,9 @@ from tallymeans._data.matrices import as_rows, is_plain_array
 from tallymeans._data.pairing import warn_of_other_keys, warn_of_other_order
 from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
-from tallymeans._engine.config import backend_name
+from tallymeans._engine.config import backend_name, kernels
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, SparseRows, is_readable
 from tallymeans._engine.steps import copied, in_steps
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.cluster.assign import lasting_codebook
@@ -29,6 +29,8 @@ from tallymeans.cluster.description import Description, describe_clusters
 from tallymeans.cluster.metric import METRICS, RULES, Points
 from tallymeans.cluster.samples import check_max_samples
 from tallymeans.cluster.seeding.plusplus import check_size
+
+_FEW_PRODUCTS = 2**15  # for each centre that is wanted
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -123,8 +125,8 @@ class BaseKMeans(Clusterer):
         return centres if centres.dtype == np.float64 else copied(centres, np.float64)
 
     def _prepare(self, rows: Rows, weights: Floats | None = None) -> tuple[Points, Codebook]:
-        key = isinstance(rows, SparseRows), backend_name()
-        sources = self.cluster_centers_, rows.n_columns
+        key = isinstance(rows, SparseRows), backend_name(), rows.n_columns
+        sources = (self.cluster_centers_,)
         codebook = prepared(
             self, key, sources, lambda: lasting_codebook(rows, self._fitted_centres())
         )
@@ -133,8 +135,30 @@ class BaseKMeans(Clusterer):
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
         return METRICS[self.metric](float32=rows.dtype == np.float32).points(rows, weights)
 
+    def _nearest_few(self, X: Any, n: int) -> tuple[Labels, Floats] | None:
+        """For a call so small that planning it would take longer. None leaves it to the plan."""
+        state = self.__dict__
+        centres = state.get("cluster_centers_")
+        if (
+            type(X) is type(centres) is np.ndarray
+            and X.ndim == 2
+            and 0 < len(X) * centres.size <= _FEW_PRODUCTS * min(n, 8)
+            and X.shape[1] == state.get("n_features_in_")
+            and self.metric == "euclidean"
+            and "feature_names_in_" not in state
+            and is_readable(X)
+        ):
+            table = prepared(self, ("by column", X.shape[1]), (centres,), self._centres_by_column)
+            return kernels.distance.nearest_few(X, table, n)
+        return None
+
+    def _centres_by_column(self) -> Floats:
+        return self._fitted_centres().T.copy()
+
     def predict(self, X: Any) -> Labels:
         """The nearest centre of each row, ties going to the lowest index."""
+        if (found := self._nearest_few(X, 1)) is not None:
+            return found[0][:, 0]
         rows = self._read(X)
         labels = np.zeros(rows.n_rows, np.int32)
         with locate_bad_value(rows, RULES):
@@ -165,6 +189,8 @@ class BaseKMeans(Clusterer):
         indices, distances : ndarray of shape (n_samples, n)
             Nearest first, ties by index. The distances are those of `transform`, in float64.
         """
+        if type(n) is int and (found := self._nearest_few(X, n)) is not None:
+            return found
         rows = self._read(X)
         check_whole("n", n, 1)
         if n > len(self.cluster_centers_):

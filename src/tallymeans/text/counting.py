@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import narwhals.stable.v2 as nw
-
 from tallymeans._engine.config import is_compiled, kernels, thread_count
 from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
@@ -31,7 +29,12 @@ def map_blocks(
 
     A user's functions are called in order, by the calling thread alone.
     """
-    rules, stop_words, n_threads = analyzer.rules(), analyzer.stop_lexicon(), thread_count()
+    rules, stop_words = analyzer.rules(), analyzer.stop_lexicon()
+    if type(texts) is list and len(texts) == 1:
+        (block,) = _blocks(iter(texts), analyzer, 0)
+        yield [use(*kernels.words.count_terms(block, rules, stop_words))]
+        return
+    n_threads = thread_count()
     # Each block looks up its words anew, so blocks are smaller only where threads are many.
     most = 1 + _BLOCK_CHARACTERS // rules.longest // (1 if n_threads <= 4 else 2)
     blocks = _blocks(_iterate(texts), analyzer, most if is_compiled() else most // 32)
@@ -83,7 +86,7 @@ def _iterate(texts: Any) -> Iterator[Any]:
             f"Iterable over raw text documents expected, {kind} object received. "
             f"Pass a list of strings. {YOUR_JOB}"
         )
-    if nw.dependencies.is_into_dataframe(texts) or getattr(texts, "ndim", 1) != 1:
+    if len(getattr(texts, "shape", [0])) != 1 or hasattr(texts, "collect_schema"):
         raise ValueError("Expected one column of texts, not a table: select the column.")
     if hasattr(texts, "to_pylist"):
         # Its own iterator gives scalars that wrap the strings.

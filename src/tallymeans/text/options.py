@@ -1,5 +1,6 @@
 """From scikit-learn's text parameters to an `Analyzer`."""
 
+import operator
 import re
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from tallymeans._base.parameters import check_flag
+from tallymeans._base.prepared import prepared
 from tallymeans._data.errors import ParameterError, refuse, warn
 from tallymeans._kernels.shared.text import Scan
 from tallymeans.text.analysis import YOUR_JOB, Analyzer
@@ -18,6 +20,10 @@ from tallymeans.text.phrases import warn_of_stop_words, with_stop_words
 from tallymeans.text.preparation import ACCENTS, Preparation
 from tallymeans.text.vocabulary import is_strings
 
+_settings_of = operator.attrgetter(
+    *("analyzer", "input", "lowercase", "ngram_range", "normalize", "preprocessor", "stop_words"),
+    *("strip_accents", "symbols", "token_pattern", "tokenizer", "_edition"),
+)
 _SCANS = {"word": Scan.WORDS, "char": Scan.CHARACTERS, "char_wb": Scan.PADDED_WORDS}
 _NO_PATTERN = ("auto", None)
 
@@ -93,7 +99,12 @@ class TextOptions:
         return analyzer
 
     def _analyzer(self) -> Analyzer:
-        return _as_analyzer(self.build_analyzer())
+        def make() -> Analyzer:
+            return _as_analyzer(self.build_analyzer())
+
+        # A user's subclass may build it from anything.
+        is_ours = type(self).__module__ == "tallymeans"
+        return prepared(self, "analyzer", _settings_of(self), make) if is_ours else make()
 
     def _word_scanner(self) -> Analyzer:
         check_flag("symbols", self.symbols)

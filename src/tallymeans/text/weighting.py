@@ -24,6 +24,9 @@ class Weighting(NamedTuple):
 
     def matrix(self, blocks: list[Any], n_columns: int) -> Any:
         """Uses up the list of TermCounts, so that the cells are never held twice over."""
+        if len(blocks) == 1 and len((rows := blocks[0]).terms) < 2**31:
+            self._fill(values := np.empty(len(rows.terms), self.dtype), rows)
+            return _csr(values, rows.terms, rows.starts.astype(np.int32), n_columns)
         firsts = [0, *itertools.accumulate(len(block.terms) for block in blocks)]
         index_type = np.int32 if firsts[-1] < 2**31 else np.int64
         ends = (block.starts[1:] + first for block, first in zip(blocks, firsts, strict=False))
@@ -43,9 +46,7 @@ class Weighting(NamedTuple):
         run_all(move_terms, range(len(blocks)))
         values = np.empty(firsts[-1], self.dtype)
         run_all(move_values, range(len(blocks)))
-        is_array = sklearn.get_config()["sparse_interface"] == "sparray"
-        kind = sparse.csr_array if is_array else sparse.csr_matrix
-        return kind((values, terms, starts), shape=(len(starts) - 1, n_columns))
+        return _csr(values, terms, starts, n_columns)
 
     def _fill(self, values: Array, rows: TermCounts) -> None:
         if self.binary:
@@ -58,3 +59,9 @@ class Weighting(NamedTuple):
                 f"A term occurs {rows.counts.max():,} times in one text, which dtype "
                 f"{values.dtype} cannot hold."
             )
+
+
+def _csr(values: Array, terms: Array, starts: Array, n_columns: int) -> Any:
+    is_array = sklearn.get_config()["sparse_interface"] == "sparray"
+    kind = sparse.csr_array if is_array else sparse.csr_matrix
+    return kind((values, terms, starts), shape=(len(starts) - 1, n_columns))

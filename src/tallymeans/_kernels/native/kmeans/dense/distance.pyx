@@ -3,12 +3,18 @@
 cimport numpy as cnp
 from kmeans.dense.by_norms cimport ByNorms, measure_by_norms, open_by_norms
 from kmeans.dense.deciding cimport deciding_distances
-from kmeans.dense.heap cimport Heap, clear_heap, offer, sort_heap
+from kmeans.dense.heap cimport Heap
+from kmeans.dense.smallest cimport select_smallest
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
-from read.arrays cimport doubles, ints
-from read.dense cimport Dense, RowReader, open_dense, open_reader, prefetch_row, read_row
+from read.arrays cimport doubles, ints, scratch
+from read.dense cimport (
+    Dense, RowReader, open_array, open_dense, open_reader, prefetch_row, read_row,
+)
+from read.sparse cimport Cells
 from simd cimport *
 from terms cimport DECIDING_DISTANCE, DISTANCE, Tables
+from terms.cells cimport add_cells
 from terms.tiles cimport TILE_ROWS, Tile, every_row, open_tile, sum_rows, unsound_rows, write_sums
 
 cnp.import_array()
@@ -84,15 +90,43 @@ def to_own(source, centres, labels, out):
 
 def keep_smallest(sq_distances, indices, smallest):
     """Reads sq_distances (n, k). Writes indices (n, m) int32 and smallest (n, m)."""
-    cdef Py_ssize_t _row, centre, n_rows = len(sq_distances)
+    cdef Py_ssize_t _row, n_rows = len(sq_distances)
     cdef Py_ssize_t k = sq_distances.shape[1], n = indices.shape[1]
     cdef const double *values = doubles(sq_distances, n_rows * k)
     cdef Heap best = Heap(ints(indices, n_rows * n), doubles(smallest, n_rows * n), n)
     with nogil:
         for _row in range(n_rows):
-            clear_heap(best)
-            for centre in range(k):
-                if values[centre] <= best.values[0]:
-                    offer(best, centre, values[centre])
-            sort_heap(best)
+            select_smallest(values, k, best)
             values, best.indices, best.values = values + k, best.indices + n, best.values + n
+
+
+def nearest_few(cnp.ndarray values, table, Py_ssize_t n):
+    """Reads values (rows, d) and the centres as table (d, k). Returns two (rows, n) arrays."""
+    cdef list owner = []
+    cdef Dense block
+    open_array(&block, values)
+    cdef Py_ssize_t row, i, d = block.n_columns, k = table.shape[1]
+    cdef Tables centres = Tables(doubles(table, d * k), NULL, NULL, k)
+    cdef double *cells = <double *>scratch(owner, (2 * d + 2 * k + F64_LANES) * 8)
+    cdef double *sq_distances = cells + d + F64_LANES
+    cdef const double *zeros = sq_distances + k
+    cdef int32_t *columns = <int32_t *>(zeros + k)
+    cdef cnp.npy_intp[2] shape = [block.n_rows, n]
+    if not 0 < n <= k:
+        return None
+    indices = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT32, 0)
+    distances = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+    cdef Heap best = Heap(ints(indices, 0), doubles(distances, 0), n)
+    for i in range(d):
+        columns[i] = i
+    # Too brief to be worth letting go of the GIL.
+    for row in range(block.n_rows):
+        block.convert(block.data + row * block.row_stride, block.column_stride, NULL, d, cells)
+        add_cells(DECIDING_DISTANCE, Cells(columns, cells, d), centres, zeros, sq_distances)
+        select_smallest(sq_distances, k, best)
+        for i in range(n):
+            if not best.values[i] < INFINITY:
+                return None
+            best.values[i] = sqrt(best.values[i])
+        best.indices, best.values = best.indices + n, best.values + n
+    return indices, distances

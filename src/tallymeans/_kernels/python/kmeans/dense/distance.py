@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallymeans._kernels.arrays import Floats, Labels
+from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import Dense, dense_values, sum_in_order
 from tallymeans._kernels.shared.dense import NormTable
 
@@ -34,3 +34,16 @@ def keep_smallest(sq_distances: Floats, indices: Labels, smallest: Floats) -> No
     """Each row's smallest values in order, ties to the lowest index, as many as fit."""
     indices[:] = np.argsort(sq_distances, axis=1, kind="stable")[:, : indices.shape[1]]
     smallest[:] = np.take_along_axis(sq_distances, indices, axis=1)
+
+
+def nearest_few(values: Array, table: Floats, n: int) -> tuple[Labels, Floats] | None:
+    """Both steps at once, for a row or a few: the nearest, and their distances, not squared.
+
+    None if there are not n, or if one is not finite.
+    """
+    to_all(Dense(values), table, True, sq_distances := np.empty((len(values), table.shape[1])))
+    if not 0 < n <= table.shape[1]:
+        return None
+    indices, smallest = np.empty((len(values), n), np.int32), np.empty((len(values), n))
+    keep_smallest(sq_distances, indices, smallest)
+    return (indices, np.sqrt(smallest)) if np.isfinite(smallest).all() else None
