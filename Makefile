@@ -12,7 +12,7 @@ AS_AVX2 := TALLYMEANS_BACKEND=avx2 NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL A
 	OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 FAISS_OPT_LEVEL=avx2 FAISS_SIMD_LEVEL=AVX2
 
 .PHONY: demo test sanitize lint compare compare-avx2 compare-scale sweep interrupts bench dist \
-	check-install check-wheel check-versions growth scaling clean
+	check-arm check-install check-wheel check-versions growth scaling clean
 
 demo: $(VENV)/plot
 	"$(BIN)/python" examples/demo.py
@@ -64,6 +64,9 @@ dist: $(VENV)/dev
 
 check-install: $(VENV)/dev
 	bash .ci/check-install
+
+check-arm: $(VENV)/dev
+	bash .ci/check-arm $(PYTEST_FLAGS)
 
 check-wheel:
 	PYTHON="$(PYTHON)" bash .ci/check-wheel

@@ -113,3 +113,18 @@ def test_a_stream_keeps_no_rows():
     del batch
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("again", [lambda model: model, copy.deepcopy, saved])
+def test_a_large_presence_table_is_sealed(again):
+    with pytest.raises(ValueError, match="read-only"):
+        again(tm.BernoulliNB().fit(*counts(9, 70_000, 2))).feature_log_prob_[0, 0] = -1
+
+
+def test_a_vectoriser_follows_its_settings():
+    model = tm.WordCounter(stop_words=(stop_words := ["bb"])).fit(["aa bb cc"])
+    assert model.transform(["aa CC"]).sum() == 2
+    stop_words.append("aa")
+    assert model.transform(["aa CC"]).sum() == 1
+    assert model.set_params(stop_words=None).transform(["aa CC"]).sum() == 2
+    assert model.set_params(lowercase=False).transform(["aa CC"]).sum() == 1

@@ -422,10 +422,10 @@ def test_the_nearest_few_by_either_route_with_ties(backend, k, n):
         squared_distances(X.astype(float), X[:k].astype(float)),
     )
     for rows in (slice(k, k + 1), slice(None, None, 50), slice(None)):
-        for given in (X[rows], X[rows].tolist()):
-            indices, distances = model.nearest(given, n)
+        for form in (X[rows], X[rows].tolist()):
+            indices, distances = model.nearest(form, n)
             assert_array_equal(indices, expected[rows].argsort(axis=1, kind="stable")[:, :n])
             assert_array_equal(distances, np.sqrt(np.sort(expected[rows], axis=1)[:, :n]))
-            assert_array_equal(model.predict(given), indices[:, 0])
+            assert_array_equal(model.predict(form), indices[:, 0])
     with pytest.raises(ValueError, match="row 0, column 0 is nan"):
         model.nearest(X[:1] * np.nan, n)

@@ -37,7 +37,9 @@ def test_the_forced_backend_runs_on_every_thread(backend, monkeypatch, tiny_bloc
                 getattr(tallymeans, name)().fit(rows, y).predict(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows)
             tallymeans.KMeans(2, max_iter=2).fit(rows[:9])
-        tallymeans.KMeans(8, max_iter=2).fit(counts(70, 20, 2)[0])
+        tallymeans.KMeans(8, max_iter=2).fit(counts(70, 20, 2)[0]).predict(counts(300, 20, 2)[0])
+        tallymeans.ComplementNB(alpha="auto").fit(X, y)
+        tallymeans.WordCounter().fit(["déjà vu"])
         tallymeans.MultinomialNB().fit(*counts(4, 50, 2)).predict(np.ones((500, 50)))
         tallymeans.WeightedNB({0: "text"}).fit([["some words", 1], ["more", 2]], [0, 1])
     assert tallymeans.get_config()["backend"] == backend

@@ -91,6 +91,8 @@ def test_manual(page, capsys, monkeypatch):
     namespace, expected = {}, []
     for language, block in re.findall(r"```(python|text)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
+            if "import skl2onnx" in block:
+                pytest.importorskip("skl2onnx")
             exec(block, namespace)
             expected += re.findall(r"^\s*print\(.*\)  # (.*)$", block, re.M)
         else:

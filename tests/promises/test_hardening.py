@@ -1,9 +1,7 @@
 """Files, attributes and sizes past the ordinary, and being a good guest in every call."""
 
-import copy
 import gc
 import multiprocessing
-import pickle
 import signal
 import struct
 import sys
@@ -90,12 +88,6 @@ def test_nan_in_a_replaced_attribute_is_refused(backend, name, attribute, method
     setattr(model, attribute, table)
     with pytest.raises(ValueError, match="contains NaN"):
         getattr(model, method)(form(X))
-
-
-@pytest.mark.parametrize("copied", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
-def test_a_copy_cannot_be_edited_behind_its_tables(copied):
-    with pytest.raises(ValueError, match="read-only"):
-        copied(tallymeans.BernoulliNB().fit(*counts(9, 2, 2))).feature_log_prob_[0, 0] = -1
 
 
 def test_more_than_two_billion_cells():

@@ -11,7 +11,7 @@ from tallymeans._kernels.arrays import Array
 from tallymeans._kernels.shared.blocks import Columns
 
 _SMALL_CELLS = 2**14
-_PLAIN_POLARS = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt32"}
+_POLARS_LETTERS = {"Float32": "f", "Float64": "d", "Int32": "i", "Int64": "l", "UInt8": "B"}
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -24,20 +24,14 @@ def column_names(X: Any) -> list[Any] | None:
 def small_frame_values(X: Any) -> Array | None:
     """Of a pandas or Polars frame of plain numbers, which narwhals would take longer to open."""
     if nw.dependencies.is_pandas_dataframe(X) and 0 < X.size <= _SMALL_CELLS:
-        dtypes = set(X.dtypes.tolist())
-        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        dtypes = {d.char if isinstance(d, np.dtype) else "O" for d in X.dtypes.tolist()}
     elif nw.dependencies.is_polars_dataframe(X) and 0 < X.height * X.width <= _SMALL_CELLS:
-        dtypes = set(map(type, X.dtypes))
-        is_plain = all(dtype.__name__ in _PLAIN_POLARS for dtype in dtypes)
+        dtypes = {_POLARS_LETTERS.get(type(d).__name__, "O") for d in X.dtypes}
     else:
         return None
-    if not is_plain:
+    if not dtypes <= set("?bBhHiIlfd"):
         return None
-    values = X.to_numpy()
-    is_ready = len(dtypes) == 1 and is_readable(values)
-    # Polars fills the gaps in narrow integers with a float32 NaN.
-    is_ready &= values.dtype != np.float32 or "float32" in str(dtypes).lower()
-    return values if is_ready else values.astype(np.float64)
+    return np.require(X.to_numpy(), np.float32 if dtypes == {"f"} else np.float64, "A")
 
 
 def is_dense_frame(X: Any) -> bool:

@@ -85,14 +85,16 @@ def _cells_of(X: Any) -> Mapping[Hashable, Any] | None:
         X = X[0] if type(X[0]) is dict else None
     if type(X) is dict:
         return X
-    if getattr(X, "shape", ())[:1] != (1,) or not nw.dependencies.is_into_dataframe(X):
+    if getattr(X, "shape", ())[:1] != (1,):
         return None
     if nw.dependencies.is_pandas_dataframe(X):
         # narwhals takes a millisecond for this.
         names, dtypes, cells = X.columns.tolist(), X.dtypes.tolist(), X.to_numpy(object)[0].tolist()
-    else:
+    elif nw.dependencies.is_polars_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         names, dtypes, cells = frame.columns, frame.schema.dtypes(), frame.row(0)
+    else:
+        return None
     # A narrow float is compared in its own type, which a Python number forgets.
     is_narrow = any(map(_is_narrow_float, dtypes))
     return (
