@@ -8,7 +8,8 @@ import numpy as np
 import sklearn.cluster
 import sklearn.naive_bayes
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import Estimator
@@ -24,6 +25,7 @@ from tallymeans.text.counter import WordCounter
 _CLASSIFIERS = BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB
 #: With it a column gives no evidence, and float32 can still hold it.
 _BOUNDLESS_VARIANCE = 1e30
+_MOST_LOST = 1e-5  # to rounding, as a share of the centres' variance
 
 
 def to_sklearn(model: Any) -> Any:
@@ -33,6 +35,7 @@ def to_sklearn(model: Any) -> Any:
     ----------
     model : a fitted estimator that scikit-learn has too, or a `Pipeline`
         Those are the five classic classifiers and both K-means. Other libraries' steps are copied.
+        K-means whose centres are far from the origin becomes a pipeline that first centres rows.
 
     Raises
     ------
@@ -134,6 +137,19 @@ def _k_means(model: Any) -> BaseEstimator:
     vars(theirs).update(_fitted_attributes(model), _n_features_out=len(centres))
     if isinstance(model, MiniBatchKMeans):
         theirs._counts = model._online.weights.astype(centres.dtype)
-    return theirs.set_output(
-        transform=getattr(model, "_sklearn_output_config", {}).get("transform")
-    )
+    output = getattr(model, "_sklearn_output_config", {}).get("transform")
+    return _about_the_origin(theirs.set_output(transform=output))
+
+
+def _about_the_origin(k_means: Any) -> BaseEstimator:
+    """scikit-learn measures by norms and products, which lose the digits of far centres."""
+    centres = k_means.cluster_centers_
+    middle = centres.mean(axis=0, dtype=np.float64).astype(centres.dtype)
+    lost = np.finfo(centres.dtype).eps * np.square(middle, dtype=np.float64).sum()
+    if len(centres) == 1 or lost <= _MOST_LOST * centres.var(axis=0, dtype=np.float64).sum():
+        return k_means
+    centring = StandardScaler(with_std=False).fit(middle[None])
+    if hasattr(k_means, "feature_names_in_"):
+        centring.feature_names_in_ = vars(k_means).pop("feature_names_in_")
+    k_means.cluster_centers_ = centres - middle
+    return make_pipeline(centring.set_output(transform="default"), k_means)

@@ -59,6 +59,13 @@ def test_large_centres_are_sealed_and_may_be_replaced(again):
     assert_follows(model)
 
 
+def test_a_subclass_need_not_be_hashable():
+    class Comparable(tm.KMeans):
+        __hash__ = None
+
+    assert_follows(Comparable.from_centers(ROWS[:9]))
+
+
 def test_tables_are_made_once_and_leave_no_trace(monkeypatch):
     model, made, sieve = tm.KMeans.from_centers(ROWS), [], dense.Sieve
     monkeypatch.setattr(dense, "Sieve", lambda centres: made.append(1) or sieve(centres))
@@ -70,7 +77,7 @@ def test_tables_are_made_once_and_leave_no_trace(monkeypatch):
         ]
     assert len(made) == 1
     assert pickle.dumps(model) == before
-    alive = weakref.ref(model)
+    alive = weakref.ref(model._prepare(model._read(ROWS))[1])
     del model
     gc.collect()
     assert alive() is None

@@ -112,3 +112,10 @@ def test_a_bad_or_interrupted_post_changes_nothing():
         with pytest.raises(KeyboardInterrupt):
             interrupted(lambda: model.partial_fit(X[[70]], [0]), step)
     assert_array_equal(model.predict_proba(X[:2]), before)
+
+
+def test_arrays_that_the_user_changes_later_do_not_reach_the_backlog():
+    model, expected = (streamed(tm.BernoulliNB(alpha=np.ones(WIDTH)), 51) for _ in range(2))
+    model.alpha *= 9
+    model.class_count_ *= 2
+    assert_array_equal(model.feature_log_prob_, expected.feature_log_prob_)

@@ -160,3 +160,11 @@ def test_centres_with_names_under_the_cosine():
 def test_bad_centres(centres, metric, complaint):
     with pytest.raises(ValueError, match=complaint):
         tm.KMeans.from_centers(centres, metric)
+
+
+@pytest.mark.parametrize(("dtype", "place"), [("f4", [40.7, -74]), ("f8", [1.7e9, 0])])
+def test_centres_far_from_the_origin(dtype, place):
+    rows = pd.DataFrame(blobs(900, 2, 1) * 0.03 + place, columns=["a", "b"], dtype=dtype)
+    model = tm.KMeans(8, random_state=0).fit(rows)
+    assert_array_equal(tm.to_sklearn(model).predict(rows), model.labels_)
+    assert_allclose(tm.to_sklearn(model).transform(rows), model.transform(rows), atol=1e-6)

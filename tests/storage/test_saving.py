@@ -320,14 +320,19 @@ def test_a_pipeline_from_a_newer_python_and_scikit_learn(file):
 
 
 class Pipe(io.RawIOBase):
-    """As a socket is: it cannot seek, and reads a little at a time."""
+    """As a socket is: it cannot seek, and moves a little at a time."""
 
     def __init__(self):
         self.held = bytearray()
 
+    def readable(self):
+        return True
+
+    writable = readable
+
     def write(self, data):
-        self.held += data
-        return len(data)
+        self.held += data[:100]
+        return len(data[:100])
 
     def read(self, size):
         piece, self.held = bytes(self.held[:100]), self.held[100:]
@@ -356,5 +361,8 @@ def test_file_objects_that_are_refused():
     tallymeans.save(model, pipe := Pipe())
     with pytest.raises(ValueError, match="another zip file follows"):
         tallymeans.load(io.BytesIO(pipe.held * 2))
+    tallymeans.save(model, file := io.BytesIO())
+    with pytest.raises(ValueError, match=r"seek\(0\)"):
+        tallymeans.load(file)
     with pytest.raises(ValueError, match="max_bytes"):
         tallymeans.load(pipe, max_bytes=300)

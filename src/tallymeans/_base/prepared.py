@@ -8,7 +8,7 @@ the ones that a fit publishes are sealed: they cannot be changed in place.
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
@@ -19,12 +19,13 @@ Value = TypeVar("Value")
 #: A larger table is sealed.
 MOST_WRITABLE_BYTES = 2**20
 _SEALED: WeakValueDictionary[int, Array] = WeakValueDictionary()
-_KEPT: WeakKeyDictionary[Any, dict[Hashable, "_Entry"]] = WeakKeyDictionary()
+#: By the id of each model, since a subclass may be unhashable.
+_KEPT: dict[int, dict[Hashable, "_Entry"]] = {}
 
 
 class _Entry(NamedTuple):
     sources: tuple[Any, ...]
-    snapshots: list[tuple[Array, bytes]]  # of the arrays among them that are not sealed
+    snapshots: list[tuple[Any, bytes]]  # of the arrays among them that are not sealed
     value: Any
 
     def holds_for(self, sources: tuple[Any, ...]) -> bool:
@@ -50,7 +51,7 @@ def prepared(
     model: Any, key: Hashable, sources: tuple[Any, ...], make: Callable[[], Value]
 ) -> Value:
     """What `make` derives from these attributes. It must not hold the model, or that never dies."""
-    entry = _KEPT.get(model, {}).get(key)
+    entry = _KEPT.get(id(model), {}).get(key)
     if entry is not None and entry.holds_for(sources):
         return entry.value
     return keep(model, key, sources, make())
@@ -61,7 +62,9 @@ def keep(model: Any, key: Hashable, sources: tuple[Any, ...], value: Value) -> V
     if all(map(_can_be_watched, sources)):
         arrays = [s for s in sources if isinstance(s, np.ndarray) and id(s) not in _SEALED]
         snapshots = [(array, array.tobytes("A")) for array in arrays]
-        _KEPT.setdefault(model, {})[key] = _Entry(sources, snapshots, value)
+        if id(model) not in _KEPT:
+            finalize(model, _KEPT.pop, id(model), None)
+        _KEPT.setdefault(id(model), {})[key] = _Entry(sources, snapshots, value)
     return value
 
 
@@ -77,9 +80,9 @@ def _can_be_watched(value: Any) -> bool:
 
 def take(model: Any, key: Hashable, sources: tuple[Any, ...]) -> Any:
     """What was kept, if it still holds, for the caller alone to change."""
-    entry = _KEPT.get(model, {}).pop(key, None)
+    entry = _KEPT.get(id(model), {}).pop(key, None)
     return entry.value if entry is not None and entry.holds_for(sources) else None
 
 
 def forget(model: Any) -> None:
-    _KEPT.pop(model, None)
+    _KEPT.get(id(model), {}).clear()

@@ -45,7 +45,7 @@ class Task:
     ) -> "Task":
         """For a method under scikit-learn's `with_callbacks`. `params` are its extra keywords."""
         metadata = _routed(estimator, method, sample_weight, params)
-        if not any("callback" in name for name in vars(estimator)):
+        if not any("callback" in name for name in list(vars(estimator))):
             return SILENT
         context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
         return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))

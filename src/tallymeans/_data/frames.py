@@ -24,7 +24,7 @@ def column_names(X: Any) -> list[Any] | None:
 def small_frame_values(X: Any) -> Array | None:
     """Of a pandas or Polars frame of plain numbers, which narwhals would take longer to open."""
     if nw.dependencies.is_pandas_dataframe(X) and 0 < X.size <= _SMALL_CELLS:
-        dtypes = {d.char if isinstance(d, np.dtype) else "O" for d in X.dtypes.tolist()}
+        dtypes: set[str] = {d.char if isinstance(d, np.dtype) else "O" for d in X.dtypes.tolist()}
     elif nw.dependencies.is_polars_dataframe(X) and 0 < X.height * X.width <= _SMALL_CELLS:
         dtypes = {_POLARS_LETTERS.get(type(d).__name__, "O") for d in X.dtypes}
     else:

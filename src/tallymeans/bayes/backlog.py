@@ -66,7 +66,7 @@ class Backlog:
         # The user may still hold these tables.
         tables = {name: copied(table, np.float64, "C") for name, table in tally.tables.items()}
         base = replace(tally, **tables)
-        return cls(family, base, (), tally.class_weights, family.margins(base), n_columns)
+        return cls(family, base, (), tally.class_weights.copy(), family.margins(base), n_columns)
 
     def adding(self, labelled: LabelledRows[Any]) -> Self:
         columns, rows = labelled.rows.compressed()

@@ -1,5 +1,6 @@
 """The estimators for words, which learn a post or a new word at the cost of that alone."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
@@ -43,7 +44,12 @@ class WideningNB(DiscreteNB[TallyType]):
         super().__init_subclass__(**options)
         cls._optional_attributes = (*DiscreteNB._optional_attributes, "_backlog", *cls._tables)
         for name in cls._tables:
-            setattr(cls, name, Deferred(name))
+            if not any(name in vars(base) for base in cls.__mro__):
+                setattr(cls, name, Deferred(name))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """By default it goes through the attributes, which another thread may be making."""
+        return "classes_" in self.__dict__
 
     @abstractmethod
     def _whole_likelihood(self) -> Likelihood: ...
@@ -75,14 +81,16 @@ class WideningNB(DiscreteNB[TallyType]):
     def _open_backlog(self, columns: dict[str, Any]) -> Backlog:
         family, shape = self._family(columns), (len(self.classes_), self.n_features_in_)
         assert isinstance(family, Family)
+        if not all(value is None or np.isscalar(value) for value in vars(family).values()):
+            family = copy.deepcopy(family)  # the user may change an array of alphas
         if (backlog := self._current_backlog()) is not None:
-            return replace(backlog, family=family, class_weights=self.class_count_)
+            return replace(backlog, family=family, class_weights=self.class_count_.copy())
         if (found := np.shape(self.feature_count_)) != shape:
             raise ValueError(f"feature_count_ has shape {found}, not {shape}.")
         return Backlog.of(family, self._tally_so_far(), shape[1])
 
     def _publish_backlog(self, backlog: Backlog, columns: dict[str, Any]) -> None:
-        counts = {"class_count_": backlog.class_weights, "_backlog": backlog}
+        counts = {"class_count_": backlog.class_weights.copy(), "_backlog": backlog}
         self._publish(columns | counts | self._prior_attributes(backlog.class_weights))
 
     def _learn_more(self, labelled: LabelledRows[Any], columns: dict[str, Any]) -> None:

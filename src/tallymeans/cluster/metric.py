@@ -170,7 +170,7 @@ METRICS: dict[str, type[Metric]] = {"euclidean": Euclidean, "cosine": Cosine}
 
 def _finite(centres: Floats, complaint: str) -> Floats:
     if len(bad := np.flatnonzero(~np.isfinite(centres).all(axis=1))):
-        raise ValueError(f"Initial centre {bad[0]} {complaint}.")
+        raise ValueError(f"Given centre {bad[0]} {complaint}.")
     return centres
 
 

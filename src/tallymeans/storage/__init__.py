@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import shutil
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,8 +44,13 @@ def save(model: Any, path: str | os.PathLike[str] | IO[bytes]) -> None:
     # A zip is written out of order, which a socket or a file that appends would not allow.
     _check_binary(path, "write")
     archive.write(draft := io.BytesIO(), packed, packer.arrays)
-    draft.seek(0)
-    shutil.copyfileobj(draft, path)
+    rest = draft.getbuffer()
+    while rest:
+        # An unbuffered file may take only a part, and one that does not block may take nothing.
+        n_written = path.write(piece := bytes(rest[: 2**20]))
+        if n_written is None and isinstance(path, io.RawIOBase):
+            raise BlockingIOError("Cannot save to a file that does not block: it is full.")
+        rest = rest[len(piece) if n_written is None else n_written :]
 
 
 def load(path: str | os.PathLike[str] | IO[bytes], *, max_bytes: int = LOAD_LIMIT) -> Any:
@@ -80,7 +84,8 @@ def load(path: str | os.PathLike[str] | IO[bytes], *, max_bytes: int = LOAD_LIMI
 
 
 def _check_binary(file: Any, method: str) -> None:
-    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+    can = getattr(file, {"read": "readable", "write": "writable"}[method], lambda: True)
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, method) and can()):
         raise TypeError(
             f"Expected a path, or a file that is open to {method} in binary mode, "
             f"but found a {type(file).__name__}."

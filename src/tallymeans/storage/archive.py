@@ -40,7 +40,9 @@ def write(stream: IO[bytes], model: Any, arrays: dict[str, Array]) -> None:
 
 def read(stream: IO[bytes], max_bytes: int) -> tuple[Any, dict[str, Array]]:
     start = stream.tell()
-    if stream.read(2) != b"PK":
+    if not (magic := stream.read(2)) and start:
+        raise ValueError("it has been read or written to its end. Call seek(0) first.")
+    if magic != b"PK":
         raise ValueError("it is not a model that tallymeans saved, which is a .npz file.")
     try:
         with zipfile.ZipFile(stream) as archive:

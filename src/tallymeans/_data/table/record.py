@@ -49,7 +49,9 @@ def as_record(X: Any, kinds: Schema) -> Record | None:
         for name, kind in kinds.items():
             if kind.kind == "drop":
                 continue
-            if type(cell := cells[name]) not in (str, int, float) and np.ndim(cell):
+            if type(cell := cells[name]) not in (str, int, float) and (
+                np.ndim(cell) or isinstance(cell, complex)
+            ):
                 return None
             if kind.kind == "categorical":
                 hash(cell)
