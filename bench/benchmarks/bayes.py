@@ -30,6 +30,9 @@ class NaiveBayes:
     def track_peak_memory(self, work):
         return workloads.memory_growth(lambda: self.model.fit(self.X, self.y).predict(self.X))
 
+    def track_accuracy(self, work):
+        return self.model.score(self.X, self.y)
+
     track_peak_memory.unit = "bytes"
 
 
@@ -53,12 +56,19 @@ class Table:
     def setup(self):
         self.X, self.y = workloads.census()
         self.model = tallymeans.MixedNB().fit(self.X, self.y)
+        self.row = self.X[:1].to_dict("records")[0]
 
     def time_fit(self):
         self.model.fit(self.X, self.y)
 
     def time_predict(self):
         self.model.predict(self.X)
+
+    def time_predict_a_dict(self):
+        self.model.predict_proba(self.row)
+
+    def track_accuracy(self):
+        return self.model.score(self.X, self.y)
 
 
 class Weighted:
@@ -79,3 +89,43 @@ class Weighted:
 
     def track_log_loss(self, name):
         return labelled.log_loss(self.model, self.X_test, self.y_test)
+
+
+class Tuned:
+    params = ["MultinomialNB", "ComplementNB", "BernoulliNB"]
+    param_names = ["estimator"]
+
+    def setup(self, estimator):
+        self.X, self.y = workloads.news_counts()
+        self.model = getattr(tallymeans, estimator)(alpha="auto")
+
+    def time_fit(self, estimator):
+        self.model.fit(self.X, self.y)
+
+    def track_left_out_accuracy(self, estimator):
+        return self.model.fit(self.X, self.y).loo_score_
+
+
+class Clustered:
+    def setup(self):
+        self.X, self.y = workloads.mnist()
+        self.model = tallymeans.ClusteredNB(n_clusters=64, random_state=0)
+
+    def time_fit(self):
+        self.model.fit(self.X, self.y)
+
+    def track_accuracy(self):
+        self.model.fit(self.X[10_000:], self.y[10_000:])
+        return self.model.score(self.X[:10_000], self.y[:10_000])
+
+
+class OnePost:
+    def setup(self):
+        X, y = workloads.news_counts()
+        self.model, self.post, self.label = tallymeans.MultinomialNB().fit(X, y), X[:1], y[:1]
+
+    def time_learn_and_predict(self):
+        self.model.partial_fit(self.post, self.label).predict(self.post)
+
+    def time_explain(self):
+        self.model.explain(self.post)

@@ -71,6 +71,9 @@ class Fitted:
     def time_predict(self):
         self.model.predict(self.X)
 
+    def time_predict_one_row(self):
+        self.model.predict(self.X[:1])
+
     def time_transform(self):
         self.model.transform(self.X)
 
@@ -79,3 +82,20 @@ class Fitted:
 
     def time_seeding(self):
         kmeans_plusplus(self.X, 100, random_state=0)
+
+
+class Stream:
+    def setup(self):
+        self.X = workloads.mnist_floats()
+
+    def learn(self):
+        model = MiniBatchKMeans(256, random_state=0)
+        for start in range(0, len(self.X), 1024):
+            model.partial_fit(self.X[start : start + 1024])
+        return model
+
+    def time_partial_fits(self):
+        self.learn()
+
+    def track_inertia(self):
+        return -self.learn().score(self.X)

@@ -15,15 +15,27 @@ from specimens import outputs
 from support import BAYES, DTYPES, FORMS, LAYOUTS, counts, interrupted, on_python, squared_distances
 
 import tallymeans
-from tallymeans import ClusteredNB, KMeans, MiniBatchKMeans, MixedNB, MultinomialNB, merge
+from tallymeans import (
+    ClusteredNB,
+    KMeans,
+    MiniBatchKMeans,
+    MixedKMeans,
+    MixedNB,
+    MultinomialNB,
+    WeightedNB,
+    merge,
+)
 
-pytestmark = pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Number of distinct clusters", "ignore:.* leaves out"
+)
 
 CLUSTERERS = [KMeans(4, random_state=0), MiniBatchKMeans(4, batch_size=16, random_state=0)]
+TABULAR = [MixedNB(), WeightedNB(max_pairs=2), MixedKMeans(3, random_state=0)]
 MODELS = [
     *(getattr(tallymeans, name)() for name in BAYES),
     MultinomialNB(alpha="auto", calibrate=True),
-    MixedNB(),
+    *TABULAR,
     ClusteredNB(n_clusters=3, random_state=0),
     *CLUSTERERS,
 ]
@@ -57,6 +69,9 @@ def test_form_and_backend_change_nothing(tiny_blocks, model, problem, dtypes, la
     X = without_ties(model, X)
     # Centres are published in float32 for that input, so the reference must be given it too.
     plain = X.astype("f4" if dtypes[0].endswith("f4") else "f8")
+    if isinstance(model, WeightedNB):
+        # Its optimiser magnifies rounding, so the backends are given the same weights.
+        model = WeightedNB(terms=clone(model).fit(plain, y, weights).terms_)
     expected = on_python(lambda: outputs(clone(model).fit(plain, y, weights), X))
     trained, asked = (LAYOUTS[layout](X.astype(dtype)) for dtype in dtypes)
     found = outputs(clone(model).fit(trained, y, weights), asked)
@@ -70,7 +85,7 @@ def test_form_and_backend_change_nothing(tiny_blocks, model, problem, dtypes, la
 @settings(max_examples=15)
 def test_any_thread_count_gives_the_same_bits(tiny_blocks, model, problem, n_threads, is_sparse):
     X, y, weights = (np.concatenate([part] * 8) for part in problem)
-    X = sparse.csr_array(X) if is_sparse and not isinstance(model, MixedNB) else X
+    X = sparse.csr_array(X) if is_sparse and model not in TABULAR else X
     results = []
     for count in 1, n_threads:
         with tallymeans.config_context(n_threads=count):
@@ -89,7 +104,8 @@ def test_every_label_is_the_nearest_published_centre(model, problem, offset, dty
     assert_array_equal([model.labels_, model.predict(X)], [nearest, nearest])
 
 
-@each_model
+# The other two work on a sample, or an encoding, of a size that has its own test.
+@pytest.mark.parametrize("model", [m for m in MODELS if m not in TABULAR[1:]], ids=repr)
 @given(dtype=st.sampled_from(["u1", "i2", "f2", "f4"]), layout=st.sampled_from(["C", "F"]))
 @settings(max_examples=3)
 def test_memory_does_not_grow_with_the_cells(monkeypatch, model, dtype, layout):
@@ -173,7 +189,7 @@ def test_any_cell_gives_numbers_or_a_clear_error(model, problem, odd):
         assert not hasattr(model, "classes_") or np.allclose(found.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("model", [m for m in MODELS if not isinstance(m, MixedNB)], ids=repr)
+@pytest.mark.parametrize("model", [m for m in MODELS if m not in TABULAR], ids=repr)
 @given(
     problem=problems(),
     array=st.sampled_from(["indices", "indptr"]),

@@ -22,7 +22,7 @@ TOO_SMALL = "The values are too small: their squares underflow float64. Rescale 
 LEAST_SQUARABLE = 1e-152
 NO_NAN = Rule(np.isnan, "X contains NaN, which this estimator cannot treat as a missing cell")
 NO_INFINITY = Rule(np.isinf, "X contains infinity")
-NO_NEGATIVES = Rule(lambda values: values < 0, "Negative values in data are not allowed")
+NO_NEGATIVES = Rule(lambda values: values < 0, "Negative values in data passed to this model")
 
 
 class InvalidValuesError(Exception):

@@ -32,8 +32,8 @@ class DiscreteNB(NaiveBayes[TallyType]):
             read_priors("class_prior", self.class_prior, n_classes)
         if not (is_auto or self.force_alpha) and np.min(self.alpha) < LEAST_ALPHA:
             warn(
-                f"alpha too small: it is raised to {LEAST_ALPHA}. "
-                "Use force_alpha=True to keep it as it is."
+                "alpha too small will result in numeric errors, setting alpha = "
+                f"{LEAST_ALPHA:.1e}. Use force_alpha=True to keep it as it is."
             )
 
     def _alpha(self, fitted: Mapping[str, Any]) -> Any:

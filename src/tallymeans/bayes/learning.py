@@ -101,7 +101,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
                 given = encode_labels(classes, "classes")[0]
                 if len(given) != len(known) or (positions_in(known, given) < 0).any():
                     raise ValueError(
-                        f"classes={classes!r} is not the same as on the last call "
+                        f"classes={classes!r} is not the same as on last call "
                         f"to partial_fit, which had {known!r}."
                     )
         elif classes is None:

@@ -54,7 +54,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if n_filled < self.n_clusters:
             warn(
                 f"Number of distinct clusters ({n_filled}) found smaller than n_clusters "
-                f"({self.n_clusters}): X has too few distinct rows.",
+                f"({self.n_clusters}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
             )
 

@@ -139,7 +139,7 @@ class MixedKMeans(TableEstimator, Clusterer):
         if (has_gaps := encoded.is_missing.any()) and table.n_rows > 2 * AMPLE_ROWS * k:
             # A descent on all the rows follows anyway.
             method.max_samples, method.lloyd = AMPLE_ROWS * k, Lloyd(self.max_iter, _ROUGH_TOL)
-        with _measuring():
+        with _measuring(features, encoded):
             best = find_centres(Euclidean().points(encoded.rows, weights), method, random, task)
             n_iter = best.descent.n_iter
             if has_gaps:
@@ -186,11 +186,11 @@ class MixedKMeans(TableEstimator, Clusterer):
 
     def _encoded(self, X: Any) -> Encoded:
         table = self._read(X)
-        with _measuring():
+        with np.errstate(all="ignore"):
             return self._features.encode(table)
 
     def _nearest(self, encoded: Encoded) -> tuple[Labels, Floats]:
-        with _measuring():
+        with _measuring(self._features, encoded):
             return gaps.nearest(self._features, encoded, self._centres)
 
     def predict(self, X: Any) -> Labels:
@@ -205,15 +205,15 @@ class MixedKMeans(TableEstimator, Clusterer):
         def write(sq_distances: Floats, span: slice) -> None:
             np.sqrt(sq_distances, out=out[span])
 
-        with _measuring():
+        with _measuring(self._features, encoded):
             gaps.each_block(self._features, encoded, self._centres, write)
         return out
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows, so that more is better."""
-        sq_distances = self._nearest(self._encoded(X))[1]
+        sq_distances = self._nearest(encoded := self._encoded(X))[1]
         warn_of_other_order(X=X, sample_weight=sample_weight)
-        with _measuring():
+        with _measuring(self._features, encoded):
             return -weighted_sum(sq_distances, read_weights(sample_weight, len(sq_distances)))
 
     def describe(self, X: Any, n: int = 5, *, sample_weight: Any = None) -> Description:
@@ -223,7 +223,7 @@ class MixedKMeans(TableEstimator, Clusterer):
         weights = read_weights(sample_weight, table.n_rows)
         warn_of_other_order(X=X, sample_weight=sample_weight)
         names = feature_names(self, self.columns_ if self._is_by_name else None)
-        with _measuring():
+        with np.errstate(all="ignore"):
             labels = self._nearest(self._features.encode(table))[0]
             labelled = LabelledRows(table, labels, len(self._centres), weights)
             name_of = dict(zip(self.columns_, names, strict=True))
@@ -257,11 +257,15 @@ def _are_codes(texts: Column, numbers: Column) -> bool:
 
 
 @contextlib.contextmanager
-def _measuring() -> Iterator[None]:
+def _measuring(features: Features, encoded: Encoded) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
     except InvalidValuesError:
+        row, feature = divmod(int(abs(encoded.matrix).argmax()), encoded.matrix.shape[1])
+        names = [*features.numbers.kinds, *features.levels.kinds]
+        name = names[features.starts.searchsorted(feature, "right") - 1]
         raise ValueError(
-            "A value of X, or a weight, is too large: squared distances overflow float64."
+            "A value of X, or a weight, is too large: squared distances overflow float64. The "
+            f"farthest is at row {row}, column {name!r}."
         ) from None
