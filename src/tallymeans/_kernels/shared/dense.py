@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 
-#: Centres that the dense search scores side by side. Groups are whole panels.
+#: Centres that are scored side by side, on any backend, divide this.
 PANEL_SIZE = 16
 #: A cluster is summed afresh once this many times its size has been added and taken away.
 MOST_TURNOVER = 1e4

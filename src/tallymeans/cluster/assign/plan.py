@@ -79,7 +79,7 @@ def bytes_for_bounds(rows: Rows) -> int:
 
 
 def _whole_panels(n_centres: float) -> int:
-    return math.ceil(n_centres / PANEL_SIZE) * PANEL_SIZE
+    return math.ceil(n_centres / kernels.assign.GROUP_UNIT) * kernels.assign.GROUP_UNIT
 
 
 @np.errstate(all="ignore")

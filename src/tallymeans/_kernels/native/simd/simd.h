@@ -261,7 +261,9 @@ PRIMITIVE f64s f64_shift_left(f64s v, int bits) { return (f64s)((i64s)v << bits)
 typedef uint64_t u64s __attribute__((vector_size(4 * F32_LANES)));
 PRIMITIVE i64s f64_exponent(f64s v) { return (i64s)((u64s)v >> 52); }
 PRIMITIVE f64s f64_mantissa(f64s v) { return (f64s)(((u64s)v & ~0ULL >> 12) | 1023ULL << 52); }
-PRIMITIVE f64s f64_scaled_down(f64s v, i64s e) { return (f64s)((u64s)v - ((u64s)(e - 1023) << 52)); }
+PRIMITIVE f64s f64_scaled_down(f64s v, i64s exponent) {
+    return (f64s)((u64s)v - ((u64s)(exponent - 1023) << 52));
+}
 PRIMITIVE f64s f64_from_whole(i64s v) { return (f64s)(v | 1075LL << 52) - 0x1p52; }
 
 /* Across lanes. evens and odds deal out the lanes of a, then those of b. */
@@ -302,6 +304,52 @@ PRIMITIVE f64s f64_odds_at(int level, f64s a, f64s b) { return f64_odds(a, b); }
 PRIMITIVE i32s i32_add_pairs_at(int level, i32s a, i32s b) {
     return (i32s)f32_evens_at(level, (f32s)a, (f32s)b) + (i32s)f32_odds_at(level, (f32s)a, (f32s)b);
 }
+
+/* evens plus odds. AVX2 has no quick deal across its halves, so there it is made after the sum. */
+#if F32_LANES == 8
+PRIMITIVE f32s in_order(f32s v) { return (f32s)_mm256_permute4x64_pd((f64s)v, 0xd8); }
+PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) {
+    return (i32s)in_order((f32s)i32_add_pairs_at(0, a, b));
+}
+PRIMITIVE f32s f32_add_pairs(f32s a, f32s b) {
+    return in_order(f32_evens_at(0, a, b) + f32_odds_at(0, a, b));
+}
+#else
+PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) { return i32_evens(a, b) + i32_odds(a, b); }
+PRIMITIVE f32s f32_add_pairs(f32s a, f32s b) { return f32_evens(a, b) + f32_odds(a, b); }
+#endif
+
+/* For a table with four floats to an entry: fields[f] gets table[index][f] for each lane. */
+PRIMITIVE void f32_look_up_four(const float *table, const int32_t *indices, f32s *fields) {
+    f32s v[4];
+    for (int i = 0; i < 4; i++) {
+#define ENTRY(block) _mm_loadu_ps(table + 4 * (intptr_t)indices[4 * (block) + i])
+#if F32_LANES == 16
+        v[i] = _mm512_insertf32x8(
+            _mm512_castps256_ps512(_mm256_set_m128(ENTRY(1), ENTRY(0))),
+            _mm256_set_m128(ENTRY(3), ENTRY(2)), 1);
+#elif F32_LANES == 8
+        v[i] = _mm256_set_m128(ENTRY(1), ENTRY(0));
+#else
+        v[i] = f32_load(table + 4 * (intptr_t)indices[i]);
+#endif
+#undef ENTRY
+    }
+    f32s even[2] = {f32_evens_at(0, v[0], v[1]), f32_evens_at(0, v[2], v[3])};
+    f32s odd[2] = {f32_odds_at(0, v[0], v[1]), f32_odds_at(0, v[2], v[3])};
+    fields[0] = f32_evens_at(1, even[0], even[1]), fields[2] = f32_odds_at(1, even[0], even[1]);
+    fields[1] = f32_evens_at(1, odd[0], odd[1]), fields[3] = f32_odds_at(1, odd[0], odd[1]);
+}
+
+/* A load that stays in a register. Left to itself, GCC loads it again for each use. */
+PRIMITIVE f32s f32_load_once(const float *p) {
+    f32s v = f32_load(p);
+#if defined(__x86_64__)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+PRIMITIVE i32s i32_load_once(const void *p) { return (i32s)f32_load_once(p); }
 
 PRIMITIVE int32_t i32_sum(i32s v) {
     for (int n = F32_LANES; n > 1; n /= 2) v = i32_evens(v, v) + i32_odds(v, v);

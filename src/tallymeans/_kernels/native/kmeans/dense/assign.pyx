@@ -6,7 +6,7 @@ from kmeans.dense.bounds cimport Run, Runs, open_runs, prepare_run
 from kmeans.dense.hamerly cimport BATCH, Hamerly, open_hamerly, search_hamerly
 from kmeans.dense.pack_centres cimport finish_move, move_centres, open_panels
 from kmeans.dense.pack_rows cimport KeptRows
-from kmeans.dense.panels cimport Panels
+from kmeans.dense.panels cimport PANEL, Panels
 from kmeans.dense.quantize_i16 cimport Size
 from kmeans.dense.yinyang cimport Yinyang, open_yinyang, search_yinyang
 from libc.math cimport INFINITY
@@ -18,11 +18,12 @@ from simd cimport *
 
 cnp.import_array()
 BACKEND = INSTRUCTION_SET.decode()
+GROUP_UNIT = PANEL
 I16_IS_FASTER = PAIRS_BEAT_FLOATS
 
 cdef enum:
     NEAR_TIE_COST = 12  # a rerank costs about what 16-bit integers save in this many group scans
-    PASSES_TO_KEEP = 4  # a fit that loads the rows fewer times would not repay keeping them in i16
+    PASSES_TO_KEEP = 2  # a fit that loads the rows fewer times would not repay keeping them in i16
 
 
 @cython.final

@@ -88,7 +88,9 @@ cdef inline void loosen_by_neighbours(Run *run) noexcept nogil:
     cdef Run rows = run[0]
     cdef int32_t last_labels[F32_LANES]
     cdef const int32_t *labels
-    cdef Py_ssize_t i, lane, k = panels.n_centres
+    cdef Py_ssize_t i, lane
+    cdef f32s fields[4]
+    cdef f32s drift, near_drift, nearest_other, beyond
     cdef f32s upper, lower, local, any_move = f32_broadcast(panels.group_drift[0])
     for i from 0 <= i < rows.n_rows by F32_LANES:
         labels = rows.labels + i
@@ -96,15 +98,12 @@ cdef inline void loosen_by_neighbours(Run *run) noexcept nogil:
             for lane in range(F32_LANES):
                 last_labels[lane] = labels[lane] if i + lane < rows.n_rows else 0
             labels = last_labels
-        upper = (
-            (f32_load(rows.upper + i) + f32_look_up(panels.drift, k, labels)) * f32_broadcast(GROW)
-        )
+        f32_look_up_four(<const float *>panels.neighbourhoods, labels, fields)
+        drift, near_drift, nearest_other, beyond = fields[0], fields[1], fields[2], fields[3]
+        upper = (f32_load(rows.upper + i) + drift) * f32_broadcast(GROW)
         lower = f32_load(rows.lower + i)
-        local = f32_min(
-            f32_fma(lower, f32_broadcast(SHRINK), -f32_look_up(panels.near_drift, k, labels)),
-            f32_look_up(panels.beyond_neighbours, k, labels) - upper,
-        )
-        local = f32_max(local, f32_look_up(panels.nearest_other, k, labels) - upper)
+        local = f32_min(f32_fma(lower, f32_broadcast(SHRINK), -near_drift), beyond - upper)
+        local = f32_max(local, nearest_other - upper)
         lower = f32_max(local, f32_fma(lower, f32_broadcast(SHRINK), -any_move))
         f32_store(rows.upper + i, upper)
         f32_store(rows.lower + i, lower)
@@ -137,7 +136,7 @@ cdef inline Run *prepare_run(Runs *runs, Py_ssize_t number) noexcept nogil:
     run.lower = run.upper + run.capacity
     if not runs.bounds_hold:
         forget_bounds(run)
-    elif run.panels.nearest_other == NULL:
+    elif run.panels.neighbourhoods == NULL:
         loosen_bounds(run)
     else:
         loosen_by_neighbours(run)

@@ -54,7 +54,8 @@ cdef inline void score_batches(
     cdef const char **lines
     cdef const float *x[MOST_ROWS]
     cdef lanes sums[MOST_ROWS][PAIR_VECTORS]
-    cdef lanes pair, even, odd
+    cdef lanes pairs[MOST_ROWS]
+    cdef lanes cells, even, odd
     cdef f32s score, kept = f32_broadcast(1 - panels.margin)
     cdef Size size
     cdef int r, v
@@ -72,15 +73,18 @@ cdef inline void score_batches(
                 prefetch(lines[j])
             for r in range(n_rows):
                 if lanes is f32s:
-                    pair = f32_broadcast_pairs(x[r] + 2 * j)
-                    for v in range(n_vectors):
-                        sums[r][v] = f32_fma(pair, f32_load(centres + v * F32_LANES), sums[r][v])
+                    pairs[r] = f32_broadcast_pairs(x[r] + 2 * j)
                 else:
-                    pair = i32_broadcast_pairs(x[r] + 2 * j)
-                    for v in range(n_vectors):
-                        sums[r][v] = pairs_add_dot(
-                            sums[r][v], pair, i32_load(<const int32_t *>centres + v * F32_LANES)
-                        )
+                    pairs[r] = i32_broadcast_pairs(x[r] + 2 * j)
+            for v in range(n_vectors):
+                if lanes is f32s:
+                    cells = f32_load_once(centres + v * F32_LANES)
+                    for r in range(n_rows):
+                        sums[r][v] = f32_fma(pairs[r], cells, sums[r][v])
+                else:
+                    cells = i32_load_once(centres + v * F32_LANES)
+                    for r in range(n_rows):
+                        sums[r][v] = pairs_add_dot(sums[r][v], pairs[r], cells)
             centres += 2 * PANEL
         for r in range(n_rows):
             size = sizes[rows[first + r]]
@@ -88,12 +92,10 @@ cdef inline void score_batches(
                 even, odd = sums[r][2 * v], sums[r][2 * v + 1]
                 score = f32_fma(f32_broadcast(size.norm), kept, f32_load(bias + v * F32_LANES))
                 if lanes is f32s:
-                    score = f32_fma(
-                        f32_evens(even, odd) + f32_odds(even, odd), f32_broadcast(-2), score
-                    )
+                    score = f32_fma(f32_add_pairs(even, odd), f32_broadcast(-2), score)
                 else:
                     score = f32_fma(
-                        f32_from_i32(i32_evens(even, odd) + i32_odds(even, odd)),
+                        f32_from_i32(i32_add_pairs(even, odd)),
                         f32_broadcast(size.unit) * f32_load(factors + v * F32_LANES), score,
                     )
                 scores[(first + r) * PANEL_VECTORS + v] = score
@@ -102,8 +104,12 @@ cdef inline void score_batches(
 cdef inline void score_rows(
     lanes start, const Scoring *scoring, const int32_t *rows, Py_ssize_t count, f32s *scores
 ) noexcept nogil:
-    if scoring.panels.n_centres - scoring.panel * PANEL <= PANEL // 2:
+    cdef Py_ssize_t n_centres = scoring.panels.n_centres - scoring.panel * PANEL
+    if n_centres <= PANEL // 2:
         score_batches(start, MOST_ROWS, PANEL_VECTORS, scoring, rows, count, scores)
+        return
+    if PAIR_VECTORS >= 4 and n_centres <= 3 * PANEL // 4:
+        score_batches(start, MOST_ROWS, 3 * PAIR_VECTORS // 4, scoring, rows, count, scores)
         return
     cdef Py_ssize_t most = (count + MOST_ROWS - FEWER_ROWS - 1) // MOST_ROWS * MOST_ROWS
     score_batches(start, MOST_ROWS, PAIR_VECTORS, scoring, rows, most, scores)

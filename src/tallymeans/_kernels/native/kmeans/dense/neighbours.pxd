@@ -2,7 +2,7 @@
 # A row within `upper` of its own centre is at least D - upper from any centre that is D from
 # that one. So only the moves of the nearest few centres need loosen its bound.
 
-from kmeans.dense.panels cimport PANEL, Panels, exact_lower_bound
+from kmeans.dense.panels cimport PANEL, Neighbourhood, Panels, exact_lower_bound
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from simd cimport *
@@ -22,11 +22,12 @@ cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
                 panels.surveyed[j * PANEL + slot] = panels.centres[(panel * PANEL + slot) * d + j]
         find_nearest_others(panels, panel, diffs)
         find_most_drift(panels, panel, diffs[NEIGHBOURS], drift)
-        for slot in range(PANEL):
+        for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
             centre = panel * PANEL + slot
-            panels.nearest_other[centre] = exact_lower_bound(panels, diffs[0][slot])
-            panels.beyond_neighbours[centre] = exact_lower_bound(panels, diffs[NEIGHBOURS][slot])
-            panels.near_drift[centre] = <float>drift[slot]
+            panels.neighbourhoods[centre] = Neighbourhood(
+                panels.drift[centre], <float>drift[slot], exact_lower_bound(panels, diffs[0][slot]),
+                exact_lower_bound(panels, diffs[NEIGHBOURS][slot]),
+            )
 
 
 cdef inline void measure_from_centre(

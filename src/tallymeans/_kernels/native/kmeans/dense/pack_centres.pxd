@@ -2,7 +2,7 @@
 
 from kmeans.dense.neighbours cimport survey_neighbours
 from kmeans.dense.pack_rows cimport pack_row
-from kmeans.dense.panels cimport GROW, HUGE_SCORE, PANEL, TINY, Panels
+from kmeans.dense.panels cimport GROW, HUGE_SCORE, PANEL, TINY, Neighbourhood, Panels
 from kmeans.dense.quantize_i16 cimport Size, quantize
 from libc.math cimport expm1, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int32_t
@@ -30,9 +30,7 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
     p.n_pairs = (d + 1) // 2
     allocate(p, with_i16, owner)
     if plan.uses_neighbours:
-        p.nearest_other = <float *>scratch(owner, (3 * p.n_panels * PANEL + 16) * sizeof(float))
-        p.beyond_neighbours = p.nearest_other + p.n_panels * PANEL
-        p.near_drift = p.beyond_neighbours + p.n_panels * PANEL
+        p.neighbourhoods = <Neighbourhood *>scratch(owner, k * sizeof(Neighbourhood))
         p.surveyed = <double *>scratch(owner, d * PANEL * sizeof(double))
     for slot in range(k):
         p.centre_in[slot], p.slot_of[order[slot]] = order[slot], slot
@@ -104,7 +102,7 @@ cdef inline bint finish_move(Panels *p) noexcept nogil:
         for centre in range(p.n_centres):
             pack_centre(p, centre)
     cdef bint bounds_hold = in_frame and p.is_packed
-    if bounds_hold and p.nearest_other != NULL:
+    if bounds_hold and p.neighbourhoods != NULL:
         survey_neighbours(p)
     p.is_packed = True
     return bounds_hold

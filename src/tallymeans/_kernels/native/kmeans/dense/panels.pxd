@@ -31,7 +31,13 @@ cdef extern from *:
     const float TINY, HUGE_SCORE, HUGE_NORM, GROW, SHRINK
 
 cdef enum:
-    PANEL = 16  # centres stored side by side
+    PANEL = 8 + F32_LANES // 16 * 8  # centres stored side by side: at least a vector of them
+
+ctypedef struct Neighbourhood:
+    float drift  # the centre's own
+    float near_drift  # the most of any neighbour
+    float nearest_other  # how far the nearest other centre is
+    float beyond_neighbours  # and all but the neighbours
 
 # Centres sit in slots, near ones together; consecutive slots form a group.
 ctypedef struct Panels:
@@ -53,10 +59,7 @@ ctypedef struct Panels:
     float most_lost  # the largest |e|^2 of any quantized centre
     float *drift  # [centre]: how far it moved since the bounds were last updated
     float *group_drift  # [group]: the most that any of its centres moved
-    # [centre], or NULL: how far its nearest centre is, and all but its neighbours; their most drift
-    float *nearest_other
-    float *beyond_neighbours
-    float *near_drift
+    Neighbourhood *neighbourhoods  # [centre], or NULL
     double *surveyed  # [column][slot]: the panel whose neighbours are being found
     double *extents  # [centre]: scratch for fitting the frame
     double *origin  # [column], already times scale

@@ -1,7 +1,7 @@
 # The search for many columns or many centres: one lower bound a group (Yinyang).
 # Each group is scanned only for the rows that it might win, with its centres across the lanes.
 
-from kmeans.dense.bounds cimport Run, list_at_most, rerank_row
+from kmeans.dense.bounds cimport Run, rerank_row
 from kmeans.dense.lookahead cimport Lookahead, list_lines, open_lookahead
 from kmeans.dense.microkernel cimport PANEL_VECTORS, Scoring, score_panel
 from kmeans.dense.pack_rows cimport (
@@ -24,6 +24,7 @@ ctypedef struct Yinyang:
     PackedRows packed
     Lookahead ahead
     float *reach  # [row]: a group at most this far away must be searched
+    int32_t *own_group  # [row], or -1: it always takes part, so the winner is among those scanned
     int32_t *listed
     # A scan of a row and a group gives the group's best score and its runner-up's bound.
     int64_t *winner  # [row]: the best score's bits, then its scan's number
@@ -48,11 +49,12 @@ cdef inline int open_yinyang(
         data = NULL
     open_lookahead(&work.ahead, data, stride, row_bytes, n_rows, owner)
     work.n_filtered = work.n_near_ties = 0
-    work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (2 * n_rows + 16 + 2 * n_scans))
+    work.winner = <int64_t *>scratch(owner, 8 * n_rows + 4 * (3 * n_rows + 16 + 2 * n_scans))
     work.reach = <float *>(work.winner + n_rows)
     work.runner_up = work.reach + n_rows
     work.scanned_group = <int32_t *>work.runner_up + n_scans
-    work.listed = work.scanned_group + n_scans
+    work.own_group = work.scanned_group + n_scans
+    work.listed = work.own_group + n_rows
     return 0
 
 
@@ -70,7 +72,7 @@ cdef inline void search_yinyang(Run *run, const Run *following, Yinyang *work) n
     list_lines(&work.ahead, following)
     work.n_scans = 0
     for group in range(run.panels.n_groups):
-        count = list_at_most(run.lower + group * run.capacity, work.reach, run.n_rows, work.listed)
+        count = list_visitors(run, work, group)
         for first from 0 <= first < count by F32_LANES:
             scan_group(
                 run, work, group, work.listed + first, min(count - first, <Py_ssize_t>F32_LANES)
@@ -104,23 +106,37 @@ cdef inline Py_ssize_t enter_rows(Run *run, Yinyang *work, Py_ssize_t n_active) 
     cdef const int32_t *group_of = run.panels.group_of
     cdef const Size *sizes = work.packed.sizes
     cdef float *upper = run.upper
-    cdef float *lower = run.lower
+    cdef int32_t *own_group = work.own_group
     cdef float *reach = work.reach
     cdef int64_t *winner = work.winner
-    cdef Py_ssize_t position, i, kept = 0, capacity = run.capacity
+    cdef Py_ssize_t position, i, kept = 0
     for i from 0 <= i < run.n_rows by F32_LANES:
         f32_store(reach + i, f32_broadcast(-INFINITY))
+        i32_store(own_group + i, i32_broadcast(-1))
     for position in range(n_active):
         i = active_rows[position]
         if sizes[i].norm <= HUGE_NORM:
             reach[i], winner[i], active_rows[kept] = upper[i], 0x7fffffffffffffff, i
-            # The row's own group always takes part, so the winner is among those scanned.
-            lower[group_of[labels[i]] * capacity + i] = 0
+            own_group[i] = group_of[labels[i]]
             kept += 1
         else:
             upper[i] = INFINITY
             rerank_row(run, i)
     return kept
+
+
+cdef inline Py_ssize_t list_visitors(const Run *run, Yinyang *work, int32_t group) noexcept nogil:
+    cdef const float *lower = run.lower + group * run.capacity
+    cdef const float *reach = work.reach
+    cdef const int32_t *own_group = work.own_group
+    cdef int32_t *listed = work.listed
+    cdef Py_ssize_t i, count = 0
+    cdef int lanes
+    for i from 0 <= i < run.n_rows by F32_LANES:
+        lanes = i32_differ(i32_load(own_group + i), i32_broadcast(group)) ^ (1 << F32_LANES) - 1
+        lanes |= f32_at_most(f32_load(lower + i), f32_load(reach + i))
+        count += list_lanes(listed + count, lanes, i)
+    return count
 
 
 cdef inline void fold_lanes(f32s *best, f32s *second) noexcept nogil:

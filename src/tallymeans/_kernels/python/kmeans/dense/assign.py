@@ -8,6 +8,7 @@ from tallymeans._kernels.shared.blocks import Dense
 from tallymeans._kernels.shared.dense import SearchPlan
 
 BACKEND = "python"
+GROUP_UNIT = 16
 I16_IS_FASTER = False
 
 _CELLS_AT_A_TIME = 2**17
