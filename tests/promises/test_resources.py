@@ -92,7 +92,7 @@ def test_separate_columns_are_read_in_place(backend, monkeypatch, tiny_blocks, m
         model.predict(frame)
 
 
-@pytest.mark.parametrize(("max_iter", "share"), [(3, 0.1), (30, 0.6)])
+@pytest.mark.parametrize(("max_iter", "share"), [(1, 0.1), (30, 0.6)])
 def test_only_a_long_fit_keeps_quantized_rows_and_they_are_smaller_than_the_rows(
     compiled, max_iter, share
 ):

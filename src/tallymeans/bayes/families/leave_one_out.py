@@ -115,7 +115,9 @@ def add_by_cells(
         scores[:, cells.span] += score(cells)
 
     n_scores = scores[:, 0].size
-    map_cells(labelled, add, 1 + int(n_scores / (1 + labelled.rows.cells_per_row)), n_scores / 2)
+    map_cells(
+        labelled, add, 1 + int(4 * n_scores / (1 + labelled.rows.cells_per_row)), n_scores / 2
+    )
     return iter(scores)
 
 

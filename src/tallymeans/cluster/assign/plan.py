@@ -16,6 +16,7 @@ _GROUP_UPKEEP = 30  # for a row, in products of a cell and a centre
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
 _RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
 _HAMERLY_RUN_ROWS = 1024
+_YINYANG_RUN_ROWS = 512  # each has a bound for every group
 _FEW_I16_BYTES = 16 * 10**6
 _I16_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
 
@@ -48,7 +49,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         keeps_i16 = may_quantize and has_room and not isinstance(bounded_rows, ConvertedRows)
         n_scans = k / PANEL_SIZE / 2  # bounds spare at least half
     uses_i16 = may_quantize and _repays_i16(n_scans, d)
-    run_rows = _run_rows(d * (2 if keeps_i16 and uses_i16 else 4))
+    run_rows = min(_YINYANG_RUN_ROWS, _run_rows(d * (2 if keeps_i16 and uses_i16 else 4)))
     n_groups = math.ceil(k / group_size)
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_i16, keeps_i16)
 

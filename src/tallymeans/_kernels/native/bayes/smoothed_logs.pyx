@@ -17,8 +17,15 @@ cnp.import_array()
 cdef double used_up = USED_UP
 
 cdef enum:
-    HELD = 12  # smoothings, whose sums are made in one pass
-    LEAD = 8  # how many cells ahead to prefetch
+    HELD = 128  # cells
+    CHAINS = 4  # products that are made side by side
+
+# Some of a row's cells, for one vector of classes.
+ctypedef struct Held:
+    f64s left[HELD]  # the counts, less what is taken
+    const double *added[HELD]
+    double weights[HELD]
+    Py_ssize_t n
 
 ctypedef struct Job:
     const int64_t *starts
@@ -27,7 +34,7 @@ ctypedef struct Job:
     const double *taken
     const double *counts
     const double *added
-    Py_ssize_t n_cells, k, counts_step, added_step
+    Py_ssize_t k, counts_step, added_step
 
 
 def add_logs(cells, counts, added, out):
@@ -38,7 +45,7 @@ def add_logs(cells, counts, added, out):
         longs(cells.starts, n_rows + 1), longs(cells.columns, n_cells),
         doubles(cells.weights, n_cells), doubles(cells.taken, n_cells),
         doubles(counts, len(counts) * k), doubles(added, len(added) * n_smoothings),
-        n_cells, k, k * (len(counts) > 1), n_smoothings * (len(added) > 1),
+        k, k * (len(counts) > 1), n_smoothings * (len(added) > 1),
     )
     cdef const int32_t *labels = ints(cells.labels, n_rows)
     cdef double *sums = doubles(out, n_smoothings * n_rows * k)
@@ -47,58 +54,72 @@ def add_logs(cells, counts, added, out):
     cdef Py_ssize_t row, label, lane, first
     with nogil:
         for row in range(n_rows):
-            for label from 0 <= label < k by F64_LANES:
-                for lane in range(F64_LANES):
-                    shares[lane] = (label + lane == labels[row]) == is_own_taken
-                for first from 0 <= first < n_smoothings by HELD:
-                    add_row(
-                        &job, row, label, f64_load(shares), first,
-                        min(<Py_ssize_t>HELD, n_smoothings - first),
-                        sums + (first * n_rows + row) * k + label, n_rows * k,
-                    )
+            for first from job.starts[row] <= first < job.starts[row + 1] by HELD:
+                for label from 0 <= label < k by F64_LANES:
+                    for lane in range(F64_LANES):
+                        shares[lane] = (label + lane == labels[row]) == is_own_taken
+                    if not add_cells(
+                        job, first, min(first + HELD, job.starts[row + 1]), label, f64_load(shares),
+                        n_smoothings, sums + row * k + label, n_rows * k,
+                    ):
+                        break
 
 
-cdef inline void add_row(
-    const Job *given, Py_ssize_t row, Py_ssize_t label, f64s shares, Py_ssize_t first,
-    Py_ssize_t n_held, double *out, Py_ssize_t out_step,
+cdef inline bint add_cells(
+    Job job, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t label, f64s shares,
+    Py_ssize_t n_smoothings, double *out, Py_ssize_t out_step,
 ) noexcept nogil:
-    """For a vector of classes from `label` on, and the smoothings from `first` on."""
-    cdef Job job = given[0]
-    cdef f64s sums[HELD]
-    cdef f64s products[HELD]
-    cdef i64s exponents[HELD]
-    cdef f64s count, left
-    cdef const double *counts = job.counts + label
-    cdef const double *added
-    cdef double weight
-    cdef Py_ssize_t cell, s, n_factors = 0, n_labels = job.k - label
-    for s in range(n_held):
-        sums[s], products[s] = f64_broadcast(0), f64_broadcast(1)
-        exponents[s] = f64_exponent(sums[s])
-    for cell in range(job.starts[row], job.starts[row + 1]):
-        weight = job.weights[cell]
-        if weight == 0:
+    """For a vector of classes from `label` on. Returns whether any cell has weight."""
+    cdef Held whole, other
+    cdef f64s count, left, total
+    cdef const double *counts
+    cdef Py_ssize_t cell, s, n_whole = 0, n_other = 0, n_labels = job.k - label
+    for cell in range(first, stop):
+        if job.weights[cell] == 0:
             continue
-        prefetch(counts + job.columns[min(cell + LEAD, job.n_cells - 1)] * job.counts_step)
-        count = f64_load_up_to(counts + job.columns[cell] * job.counts_step, n_labels)
+        counts = job.counts + job.columns[cell] * job.counts_step + label
+        prefetch_near(counts + 16)
+        count = f64_load_up_to(counts, n_labels)
         left = count - shares * f64_broadcast(job.taken[cell])
         left = f64_select(f64_less(count * f64_broadcast(used_up), left), left, f64_broadcast(0))
-        added = job.added + job.columns[cell] * job.added_step + first
-        if weight != 1:
-            for s in range(n_held):
-                sums[s] = f64_fma(
-                    f64_broadcast(weight), log(left + f64_broadcast(added[s])), sums[s]
-                )
-            continue
-        n_factors += 1
-        for s in range(n_held):
-            count = products[s] * (left + f64_broadcast(added[s]))
-            products[s], exponents[s] = f64_mantissa(count), exponents[s] + f64_exponent(count)
-    for s in range(n_held):
-        count = f64_from_whole(exponents[s]) - f64_broadcast(1023.0 * n_factors)
-        count = sums[s] + f64_fma(count, f64_broadcast(M_LN2), log(products[s]))
-        f64_store_up_to(out, f64_load_up_to(out, n_labels) + count, n_labels)
+        whole.left[n_whole] = other.left[n_other] = left
+        whole.added[n_whole] = other.added[n_other] = job.added + job.columns[cell] * job.added_step
+        other.weights[n_other] = job.weights[cell]
+        n_whole, n_other = n_whole + (job.weights[cell] == 1), n_other + (job.weights[cell] != 1)
+    whole.n = n_whole
+    for s in range(n_smoothings if n_whole + n_other else 0):
+        total = log_of_product(&whole, s)
+        for cell in range(n_other):
+            left = other.left[cell] + f64_broadcast(other.added[cell][s])
+            total = f64_fma(f64_broadcast(other.weights[cell]), log(left), total)
+        f64_store_up_to(out, f64_load_up_to(out, n_labels) + total, n_labels)
         out += out_step
+    return n_whole + n_other
+
+
+cdef inline f64s log_of_product(const Held *held, Py_ssize_t s) noexcept nogil:
+    cdef f64s products[CHAINS]
+    cdef f64s product
+    cdef i64s exponents = f64_exponent(f64_broadcast(0))
+    cdef Py_ssize_t cell, n_even = held.n - held.n % CHAINS
+    cdef int chain
+    for chain in range(CHAINS):
+        products[chain] = f64_broadcast(1)
+    for cell from 0 <= cell < n_even by CHAINS:
+        for chain in range(CHAINS):
+            product = products[chain] * smoothed(held, cell + chain, s)
+            products[chain], exponents = f64_mantissa(product), exponents + f64_exponent(product)
+    for cell in range(n_even, held.n):
+        product = products[0] * smoothed(held, cell, s)
+        products[0], exponents = f64_mantissa(product), exponents + f64_exponent(product)
+    for chain in range(1, CHAINS):
+        products[0] = products[0] * products[chain]
+    product = f64_from_whole(exponents) - f64_broadcast(1023.0 * held.n)
+    return f64_fma(product, f64_broadcast(M_LN2), log(products[0]))
+
+
+cdef inline f64s smoothed(const Held *held, Py_ssize_t cell, Py_ssize_t s) noexcept nogil:
+    return held.left[cell] + f64_broadcast(held.added[cell][s])
 
 
 cdef inline f64s log(f64s x) noexcept nogil:

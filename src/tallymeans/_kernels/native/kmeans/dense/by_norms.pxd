@@ -38,7 +38,9 @@ cdef inline int open_by_norms(ByNorms *job, RowReader *reader, object table, lis
     job.reader, job.k, job.d, job.step = reader, k, d, (round_up(d, 8) // 8 | 1) * 8
     job.centres, job.origin = doubles(table.centres, k * d), doubles(table.origin, d)
     job.panels, job.sq_norms = doubles(table.panels, n_slots * d), doubles(table.sq_norms, n_slots)
-    job.n_held = round_up(max(1, min(HELD_CELLS // d, 96, reader.block.n_rows)), SUMMED_ROWS)
+    # Each turn reads all the centres, so none should be for a few rows left over.
+    cdef Py_ssize_t n_turns = max(1, reader.block.n_rows // max(1, min(HELD_CELLS // d, 64)))
+    job.n_held = round_up((reader.block.n_rows + n_turns - 1) // n_turns, SUMMED_ROWS)
     job.rows = <double *>scratch(owner, job.n_held * (job.step + PANEL + 1) * 8)
     job.products = job.rows + job.n_held * job.step
     job.row_norms = job.products + job.n_held * PANEL
