@@ -88,6 +88,7 @@ def test_nearest_is_exact_whether_the_trial_passes_or_not(compiled, spread):
 @pytest.mark.parametrize("spread", [1, 1e-2, 1e-9])
 def test_distances_by_norms_lose_no_digits(compiled, n_columns, k, spread):
     X = blobs(140, n_columns, 1) * spread + np.arange(140)[:, None] % 3 + 1e4
+    X[:, 8:][np.random.default_rng(0).random((140, n_columns - 8)) < 0.95] = 0
     model = KMeans.from_centers(X[:k])
     assert_allclose(found := model.transform(X), on_python(lambda: model.transform(X)), rtol=1e-11)
     assert_array_equal(model.transform(X[5:6]), found[5:6])

@@ -26,7 +26,7 @@ from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.cluster.assign import lasting_codebook
 from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
 from tallymeans.cluster.description import Description, describe_clusters
-from tallymeans.cluster.metric import METRICS, RULES, Points
+from tallymeans.cluster.metric import METRICS, RULES, Points, metric_for
 from tallymeans.cluster.samples import check_max_samples
 from tallymeans.cluster.seeding.plusplus import check_size
 
@@ -133,7 +133,7 @@ class BaseKMeans(Clusterer):
         return self._points(rows, weights), codebook
 
     def _points(self, rows: Rows, weights: Floats | None = None) -> Points:
-        return METRICS[self.metric](float32=rows.dtype == np.float32).points(rows, weights)
+        return metric_for(self.metric, rows.dtype).points(rows, weights)
 
     def _nearest_few(self, X: Any, n: int) -> tuple[Labels, Floats] | None:
         """For a call so small that planning it would take longer. None leaves it to the plan."""
@@ -164,7 +164,8 @@ class BaseKMeans(Clusterer):
         with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
             codebook.assign(points.rows, labels)
-        labels[points.metric.blank_rows(points.rows)] = 0
+        if len(blank := points.metric.blank_rows(points.rows)):
+            labels[blank] = 0
         return labels
 
     def transform(self, X: Any) -> Array:

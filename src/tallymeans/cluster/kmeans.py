@@ -15,7 +15,7 @@ from tallymeans._data.weights import read_weights
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.lloyd import Lloyd, Solution
 from tallymeans.cluster.method import Method, find_centres
-from tallymeans.cluster.metric import METRICS, RULES, Metric
+from tallymeans.cluster.metric import RULES, Metric, metric_for
 from tallymeans.cluster.seeding.starts import count_starts
 
 
@@ -123,7 +123,7 @@ class KMeans(BaseKMeans):
         model.n_clusters = rows.n_rows
         model._check_parameters()
         model._check_size(rows)
-        measure = METRICS[metric](float32=rows.dtype == np.float32)
+        measure = metric_for(metric, rows.dtype)
         with np.errstate(all="ignore"):
             centres = measure.given_centres(rows.to_array())
         model._publish(attributes | measure.centre_attributes(centres))

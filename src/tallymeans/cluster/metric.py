@@ -4,6 +4,7 @@ Searches and sums know squared Euclidean distances alone. Between rows and centr
 that is twice the cosine distance, so both metrics share them.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -166,6 +167,11 @@ class Cosine(Metric):
 
 
 METRICS: dict[str, type[Metric]] = {"euclidean": Euclidean, "cosine": Cosine}
+
+
+@functools.cache
+def metric_for(name: str, dtype: np.dtype[Any]) -> Metric:
+    return METRICS[name](float32=dtype == np.float32)
 
 
 def _finite(centres: Floats, complaint: str) -> Floats:

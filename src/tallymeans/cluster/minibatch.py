@@ -29,7 +29,7 @@ from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
 from tallymeans.cluster.assign.dense import DenseCodebook
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.method import suits_search
-from tallymeans.cluster.metric import METRICS, RULES, Points
+from tallymeans.cluster.metric import RULES, Points, metric_for
 from tallymeans.cluster.samples import compacted, draw_sample, n_counted, sample_size
 from tallymeans.cluster.search.rows import TooFineError
 from tallymeans.cluster.seeding.starts import count_starts
@@ -232,7 +232,7 @@ class MiniBatchKMeans(BaseKMeans):
             return attributes["_random"]
 
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
-            points = METRICS[self.metric](float32=dtype == np.float32).points(rows, weights)
+            points = metric_for(self.metric, dtype).points(rows, weights)
             if is_first:
                 k, sampler = int(self.n_clusters), Sampler(points, random())
                 centres = best_start(self.init, k, 1, X, sampler, self._batches())

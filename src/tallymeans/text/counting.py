@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any, TypeVar
 
 from tallymeans._engine.config import is_compiled, kernels, thread_count
@@ -30,8 +30,8 @@ def map_blocks(
     A user's functions are called in order, by the calling thread alone.
     """
     rules, stop_words = analyzer.rules(), analyzer.stop_lexicon()
-    if type(texts) is list and len(texts) == 1:
-        (block,) = _blocks(iter(texts), analyzer, 0)
+    if isinstance(texts, Sized) and getattr(texts, "ndim", 1) == 1 and len(texts) == 1:
+        (block,) = _blocks(_iterate(texts), analyzer, 0)
         yield [use(*kernels.words.count_terms(block, rules, stop_words))]
         return
     n_threads = thread_count()
@@ -86,9 +86,9 @@ def _iterate(texts: Any) -> Iterator[Any]:
             f"Iterable over raw text documents expected, {kind} object received. "
             f"Pass a list of strings. {YOUR_JOB}"
         )
-    if len(getattr(texts, "shape", [0])) != 1 or hasattr(texts, "collect_schema"):
+    if len(getattr(texts, "shape", [0])) != 1 or hasattr(type(texts), "collect_schema"):
         raise ValueError("Expected one column of texts, not a table: select the column.")
-    if hasattr(texts, "to_pylist"):
+    if hasattr(type(texts), "to_pylist"):
         # Its own iterator gives scalars that wrap the strings.
         return (text.as_py() for text in texts)
     try:

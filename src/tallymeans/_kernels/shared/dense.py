@@ -41,7 +41,7 @@ class NormTable(NamedTuple):
 
     centres: Floats  # (k, d)
     origin: Floats  # (d,)
-    panels: Floats  # (panels, d, PANEL_SIZE): the centres less the origin, and then zeros
+    panels: Floats  # (panels, d up to a multiple of 8, PANEL_SIZE): the centres less the origin
     sq_norms: Floats  # (panels * PANEL_SIZE,): of those
 
 

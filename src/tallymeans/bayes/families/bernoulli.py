@@ -13,9 +13,17 @@ from tallymeans._data.tallies.base import Tally, add_up
 from tallymeans._data.values import NO_INFINITY, Rule, require
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._engine.steps import as_contiguous, by_cells, copied
+from tallymeans._engine.steps import as_contiguous, copied
 from tallymeans._kernels.arrays import Array, Floats
-from tallymeans._kernels.shared.bayes import PresenceTables, Screen, Zeros, as_presence, less, times
+from tallymeans._kernels.shared.bayes import (
+    USED_UP,
+    PresenceTables,
+    Screen,
+    Zeros,
+    as_presence,
+    less,
+    times,
+)
 from tallymeans._kernels.shared.blocks import Block, Labelled
 from tallymeans.bayes.families.family import (
     LEAST_ALPHA,
@@ -182,23 +190,33 @@ def _leave_one_out(
     # Without missing cells, every column has seen all of a class, and one row stands for them.
     observed = copied(tally.missing.T, order="C") if tally.missing.any() else np.zeros((1, k))
     np.subtract(weights, observed, out=observed)
-    (absent,) = by_cells(lambda seen, present: (np.maximum(seen - present, 0),), observed, present)
+    absent = build_table(
+        lambda columns, piece: np.maximum(
+            np.broadcast_to(observed, (d, k))[columns] - present[columns], 0, out=piece
+        ),
+        d,
+        k,
+    )
     priors = alphas + betas
     absent_logs, observed_logs = _LogSums(absent, betas, d), _LogSums(observed, priors, d)
 
     def corrections(cells: OwnCells, threshold: float | None) -> Floats:
         scores = np.zeros((alphas.shape[1], len(cells.row_labels), k))
-        x, unit = cells.values, cells.each(cells.row_units)
-        is_missing = np.isnan(x)
-        x = np.where(is_missing, 0, x) if threshold is None else (x > threshold).astype(float)
-        is_kept = ~(is_missing | ((x > 0) & (less(totals[cells.columns], unit * x) == 0)))
-        cells.add_logs(scores, x * is_kept, present, unit * x, alphas, own=True)
-        cells.add_logs(scores, ~is_kept, observed, unit, priors, own=True)
+        if threshold is not None and (is_absent := cells.values <= threshold).any():
+            cells = cells.only(~is_absent)
+        unit, is_missing = cells.each(cells.row_units), np.isnan(cells.values)
+        x = np.where(is_missing, 0, cells.values if threshold is None else 1.0)
+        taken = unit if threshold is not None else unit * x
+        is_kept = ~is_missing & (totals[cells.columns] * (1 - USED_UP) > taken)
+        cells.add_logs(scores, np.ones(len(x)), absent, unit, betas, own=True)
+        np.negative(scores, out=scores)
+        cells.add_logs(scores, x * is_kept, present, taken, alphas, own=True)
         if threshold is None:
-            cells.add_logs(scores, (1 - x) * is_kept, absent, unit * (1 - x), betas, own=True)
-        is_changed = np.ones(len(x)) if threshold is None else (x > 0) | is_missing
-        cells.add_logs(emptied := np.zeros(scores.shape), is_changed, absent, unit, betas, own=True)
-        return scores - emptied
+            cells.add_logs(scores, (1 - x) * is_kept, absent, unit - taken, betas, own=True)
+        skipped = cells.only(~is_kept)
+        ones, unit = np.ones(len(skipped.values)), skipped.each(cells.row_units)
+        skipped.add_logs(scores, ones, observed, unit, priors, own=True)
+        return scores
 
     def score(labelled: LabelledRows) -> Iterator[Floats]:
         threshold = _threshold_for(binarize, labelled.rows.dtype)

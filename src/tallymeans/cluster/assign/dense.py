@@ -132,14 +132,16 @@ def _suits_norms(k: int, d: int) -> bool:
 def _norm_table(centres: Floats) -> NormTable:
     (k, d), n_panels = centres.shape, math.ceil(len(centres) / PANEL_SIZE)
     origin = np.median(centres[::n_panels], axis=0)
-    panels = aligned_zeros(n_panels * d, PANEL_SIZE, np.float64).reshape(n_panels, d, PANEL_SIZE)
+    panels = aligned_zeros(n_panels * 8 * math.ceil(d / 8), PANEL_SIZE, np.float64)
+    panels = panels.reshape(n_panels, -1, PANEL_SIZE)
     sq_norms = np.empty((n_panels, PANEL_SIZE))
 
     def fill(span: slice) -> None:
         moved = np.zeros((span.stop - span.start, PANEL_SIZE, d))
         some = centres[span.start * PANEL_SIZE : min(k, span.stop * PANEL_SIZE)]
         np.subtract(some, origin, out=moved.reshape(-1, d)[: len(some)])
-        panels[span], sq_norms[span] = moved.swapaxes(1, 2), np.einsum("psj,psj->ps", moved, moved)
+        panels[span, :d] = moved.swapaxes(1, 2)
+        sq_norms[span] = np.einsum("psj,psj->ps", moved, moved)
 
     in_steps(panels, fill)
     return NormTable(centres, origin, panels, sq_norms.ravel())

@@ -51,18 +51,29 @@ def add_logs(cells, counts, added, out):
     cdef double *sums = doubles(out, n_smoothings * n_rows * k)
     cdef bint is_own_taken = cells.is_own_taken
     cdef double shares[F64_LANES]
-    cdef Py_ssize_t row, label, lane, first
+    cdef Py_ssize_t row, label, lane, first, stop
     with nogil:
         for row in range(n_rows):
             for first from job.starts[row] <= first < job.starts[row + 1] by HELD:
+                stop = min(first + HELD, job.starts[row + 1])
+                prefetch_counts(job, first, stop)
                 for label from 0 <= label < k by F64_LANES:
                     for lane in range(F64_LANES):
                         shares[lane] = (label + lane == labels[row]) == is_own_taken
                     if not add_cells(
-                        job, first, min(first + HELD, job.starts[row + 1]), label, f64_load(shares),
+                        job, first, stop, label, f64_load(shares),
                         n_smoothings, sums + row * k + label, n_rows * k,
                     ):
                         break
+
+
+cdef inline void prefetch_counts(Job job, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """Of the first classes. Each later line is asked for as the ones before it are read."""
+    cdef Py_ssize_t cell, label
+    for cell in range(first, stop):
+        if job.weights[cell] != 0:
+            for label from 0 <= label < min(job.k + 7, <Py_ssize_t>32) by 8:
+                prefetch(job.counts + job.columns[cell] * job.counts_step + label)
 
 
 cdef inline bint add_cells(
@@ -78,7 +89,8 @@ cdef inline bint add_cells(
         if job.weights[cell] == 0:
             continue
         counts = job.counts + job.columns[cell] * job.counts_step + label
-        prefetch_near(counts + 16)
+        if n_labels > 24:
+            prefetch(counts + 24)
         count = f64_load_up_to(counts, n_labels)
         left = count - shares * f64_broadcast(job.taken[cell])
         left = f64_select(f64_less(count * f64_broadcast(used_up), left), left, f64_broadcast(0))
