@@ -6,11 +6,14 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import text as theirs
@@ -308,3 +311,12 @@ def test_pipelines_name_its_terms():
     topics = make_pipeline(TfidfVectorizer(), KMeans(2, metric="cosine", random_state=0))
     described = tallymeans.describe(topics.fit(POSTS), POSTS, 1)
     assert "noon" in {cluster.traits[0].name for cluster in described}
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pl.Series])
+def test_one_text_gives_a_whole_matrix_of_its_own(form):
+    model = TfidfVectorizer().fit(texts := ["cc bb aa bb", "dd", "zz"])
+    rows = [model.transform(form([text])) for text in (*texts, "unknown")]
+    for row in rows:
+        row.check_format()
+    assert_array_equal(sparse.vstack(rows).toarray(), model.transform([*texts, ""]).toarray())

@@ -78,6 +78,12 @@ def frame_rows(X: Any) -> Rows:
 
 def _column_views(frame: nw.DataFrame[Any]) -> list[Array] | None:
     """Every column as an array of numbers, if none has to be copied for that."""
+    if nw.dependencies.is_pandas_dataframe(whole := frame.to_native()) and all(
+        isinstance(dtype, np.dtype) for dtype in whole.dtypes
+    ):
+        # Wrapping each of thousands of columns would take longer than a fit.
+        arrays = [column.to_numpy() for _, column in whole.items()]
+        return arrays if all(map(is_readable, arrays)) else None
     views = []
     for column in frame.iter_columns():
         native = column.to_native()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from tallymeans._engine.config import is_compiled, kernels, thread_count
@@ -30,8 +30,10 @@ def map_blocks(
     A user's functions are called in order, by the calling thread alone.
     """
     rules, stop_words = analyzer.rules(), analyzer.stop_lexicon()
-    if isinstance(texts, Sized) and getattr(texts, "ndim", 1) == 1 and len(texts) == 1:
-        (block,) = _blocks(_iterate(texts), analyzer, 0)
+    if hasattr(type(texts), "to_list") and getattr(texts, "shape", None) == (1,):
+        texts = texts.to_list()
+    if type(texts) is list and len(texts) == 1:
+        (block,) = _blocks(iter(texts), analyzer, 0)
         yield [use(*kernels.words.count_terms(block, rules, stop_words))]
         return
     n_threads = thread_count()

@@ -1,5 +1,7 @@
 """From blocks of counts to one matrix, of counts or of tf-idf."""
 
+import copy
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -64,4 +66,14 @@ class Weighting(NamedTuple):
 def _csr(values: Array, terms: Array, starts: Array, n_columns: int) -> Any:
     is_array = sklearn.get_config()["sparse_interface"] == "sparray"
     kind = sparse.csr_array if is_array else sparse.csr_matrix
-    return kind((values, terms, starts), shape=(len(starts) - 1, n_columns))
+    if len(starts) != 2 or terms.dtype != np.int32:
+        return kind((values, terms, starts), shape=(len(starts) - 1, n_columns))
+    # SciPy's checks take longer than counting one text.
+    row = copy.copy(_empty_row(kind, n_columns))
+    row.data, row.indices, row.indptr = values, terms, starts
+    return row
+
+
+@functools.lru_cache(8)
+def _empty_row(kind: Any, n_columns: int) -> Any:
+    return kind((1, n_columns))

@@ -44,7 +44,7 @@ cdef class Search:
         self.uses_i16 = plan.uses_i16 and PAIRS_BEAT_FLOATS
         self.may_keep_i16 = plan.keeps_i16 and PAIRS_BEAT_FLOATS
         self.n_bounded_rows = plan.n_bounded_rows
-        self.i16_saving = 0 if plan.n_bounded_rows else 16 * NEAR_TIE_COST  # one row proves nothing
+        self.i16_saving = 0 if plan.n_bounded_rows else 64 * NEAR_TIE_COST  # one row proves nothing
         open_panels(&self.panels, centres, plan, self.owner)
         cdef Py_ssize_t n_rows = round_up(self.n_bounded_rows, self.run_rows)
         if n_rows:
@@ -127,7 +127,9 @@ cdef class Search:
         self.n_loaded += n_active
         if self.uses_i16:
             self.kept.most_lost = max(self.kept.most_lost, yinyang.packed.kept.most_lost)
-            self.i16_saving += yinyang.n_filtered - NEAR_TIE_COST * yinyang.n_near_ties
+            # Without bounds, groups are few and large, so a rerank measures most of the centres.
+            tie_cost = NEAR_TIE_COST * (1 if self.n_bounded_rows else 4)
+            self.i16_saving += yinyang.n_filtered - tie_cost * yinyang.n_near_ties
             # Clusters that are tiny beside the gaps between them need float32's finer filter.
             if self.i16_saving < 0:
                 self.uses_i16 = self.may_keep_i16 = False
