@@ -80,11 +80,8 @@ class NaiveBayes(ClassifierMixin, Learner[TallyType]):
         """The share of the rows whose predicted class is their label."""
         predicted = self.predict(X)
         # scikit-learn's checks of the labels take longer than predicting them.
-        is_alike = type(y) is np.ndarray and (y.shape, y.dtype) == (
-            predicted.shape,
-            predicted.dtype,
-        )
-        if is_alike and y.dtype.kind in "biuU" and sample_weight is None:
+        is_plain = type(y) is np.ndarray and y.dtype.kind in "biuU" and sample_weight is None
+        if is_plain and y.shape == predicted.shape and y.dtype == predicted.dtype:
             return np.count_nonzero(predicted == y) / len(y)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 

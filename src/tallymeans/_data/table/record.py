@@ -49,12 +49,9 @@ def as_record(X: Any, kinds: Schema) -> Record | None:
         for name, kind in kinds.items():
             if kind.kind == "drop":
                 continue
-            if type(cell := cells[name]) not in (str, int, float) and (
-                np.ndim(cell) or isinstance(cell, complex)
-            ):
+            if type(cell := cells[name]) not in (str, int, float) and not _is_single(cell):
                 return None
             if kind.kind == "categorical":
-                hash(cell)
                 value: Any = category_of(cell)
             else:
                 value = cell if kind.kind == "text" else _number(cell, kind)
@@ -66,11 +63,16 @@ def as_record(X: Any, kinds: Schema) -> Record | None:
     return Record(cells, row, kinds) if row else None
 
 
+def _is_single(cell: Any) -> bool:
+    """Whether it is one value of a type that a column takes. An unhashable one raises TypeError."""
+    hash(cell)
+    return not (np.ndim(cell) or isinstance(cell, complex))
+
+
 def _number(cell: Any, kind: ColumnKind) -> float:
     """Raises LookupError for a cell that takes more than one reading."""
     if type(cell) in (int, float) and not kind.is_dates:
         return float(cell)
-    hash(cell)
     text, readings = Cell.of(cell, _NAMELESS, kind.is_dates)
     if text and (
         ("%" in text and not kind.is_percent) or doubt_about([text], kind.is_dates, kind.spelling)
