@@ -226,6 +226,7 @@ def embeddings():
 def after_the_fit():
     serving.k_means()
     serving.bayes()
+    serving.small_batches()
     serving.tables()
 
 

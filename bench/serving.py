@@ -58,9 +58,11 @@ def k_means():
         ours = seconds(model.predict, rows) if n == 1 else seconds(model.nearest, rows, n)
         report(work, seconds(index.search, rows, n), ours, limits.lloyd(rows, 4096, 1), floor)
     X, libraries = workloads.mnist_floats(), (sklearn.cluster, tallymeans)
-    models = [each.KMeans(256, random_state=0, max_iter=5).fit(X[:5000]) for each in libraries]
-    times = [best_time(partial(model.transform, X[:20_000]), 3)[0] for model in models]
-    report("transform, MNIST, k=256", *times, limits.one_pass(X[:20_000], 2 * 256), 1.5)
+    noise = np.random.default_rng(0).standard_normal((20_000, 784), np.float32)
+    for name, rows in ("MNIST", X[:20_000]), ("noise", noise):
+        models = [each.KMeans(256, random_state=0, max_iter=5) for each in libraries]
+        times = [best_time(partial(m.fit(rows[:5000]).transform, rows), 3)[0] for m in models]
+        report(f"transform, {name}, k=256", *times, limits.one_pass(rows, 2 * 256), 1.5)
     first, *batches = np.split(X[: 51 * 1024], 51)
     times = [
         mean_step(
@@ -100,6 +102,29 @@ def bayes():
         at_most(f"{kind.__name__} auto, to MultinomialNB's", own, tuning, 2)
     large, small = (_new_word(n_words) for n_words in (130_000, 1300))
     at_most("A new word among 130,000, to among 1,300", large, small, 2)
+
+
+def small_batches():
+    own_heading("A partial_fit of one post: a model of 130,000 words, against one of 13,000")
+    X, y = workloads.news_counts()
+    X = X.minimum(3).astype(np.float64)
+    for model in (
+        tallymeans.GaussianNB(),
+        tallymeans.CategoricalNB(min_categories=4),
+        tallymeans.MixedNB({"text": "text"}),
+        tallymeans.WeightedNB({"text": "text"}),
+    ):
+        times = []
+        for n_words in (X.shape[1], 13_000):
+            if hasattr(model, "columns"):
+                words = np.array_split([f"w{j}" for j in range(n_words)], 200)
+                known = {"text": [" ".join(some) for some in words]}
+                posts = [{"text": [f"w1 w22 w333 new{number}"]} for number in range(200)]
+            else:
+                known, posts = X[:200, :n_words], [X[[row], :n_words] for row in range(200)]
+            fit = partial(model.fit, known, y[:200])
+            times.append(mean_step(fit, lambda model, post: model.partial_fit(post, y[:1]), posts))
+        at_most(type(model).__name__, *times, 5)
 
 
 def _new_word(n_words):

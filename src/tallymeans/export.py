@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base.estimator import Estimator
+from tallymeans._base.estimator import Estimator, public_attributes
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
 from tallymeans.bayes.complement import ComplementNB
@@ -96,8 +96,7 @@ def _fitted_attributes(model: Any) -> dict[str, Any]:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     ours_alone = "alpha_", "loo_score_", "history_"
-    state = model._whole_state().items()
-    return {n: own(v) for n, v in state if n[-1] == "_" != n[0] and n not in ours_alone}
+    return {name: own(v) for name, v in public_attributes(model).items() if name not in ours_alone}
 
 
 def _classifier(model: Any) -> BaseEstimator:

@@ -49,6 +49,8 @@ def test_callbacks_watch_and_stop_a_search(kind):
     model.set_callbacks(recorder := Recorder(stop_after=1)).fit(X)
     assert recorder.begun.count("iteration") == 1
     assert model.score(X) == -model.inertia_
+    # The rows that it had not reached must not drag one centre to the middle of them all.
+    assert np.linalg.norm(model.cluster_centers_[0] - X.mean(axis=0)) > 4
 
 
 @pytest.mark.parametrize(

@@ -347,3 +347,19 @@ def test_many_categories_sort_as_few_do(monkeypatch):
     monkeypatch.setattr("tallymeans._data.table.cells._SORTED_AT_A_TIME", 2)
     table = MixedNB({0: "categorical"}).fit(X, y).tables()[0][0]
     assert list(table) == [0.5, 1, 3, "a", "b", "c", "d"]
+
+
+def test_a_part_that_only_bins_a_column_makes_the_merged_one_binned():
+    y = np.arange(400) % 2
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(50 + y)})
+    free, binned = MixedNB().fit(X[:200], y[:200]), MixedNB({"x": "binned"}).fit(X[200:], y[200:])
+    assert free.columns_["x"].kind == "gaussian"
+    expected = MixedNB({"x": "binned"}).fit(X, y).predict_proba(X)
+    for parts in ([free, binned], [binned, free]):
+        assert_allclose(tallymeans.merge(parts).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("inner", [MixedNB(), tallymeans.WeightedNB()])
+def test_the_models_of_tables_cannot_be_clustered(inner):
+    with pytest.raises(ValueError, match="for matrices"):
+        tallymeans.ClusteredNB(inner).fit([[0], [1]], [0, 1])

@@ -107,7 +107,7 @@ def test_many_fractional_weights_on_large_classes():
 @pytest.mark.parametrize("kind", [MultinomialNB, ComplementNB, BernoulliNB, MixedNB])
 def test_auto_picks_what_real_refits_would(monkeypatch, kind):
     monkeypatch.setattr(tuning, "_SCORES_AT_A_TIME", 200)
-    monkeypatch.setattr(tuning, "_TALLY_BYTES_AT_A_TIME", 4000)
+    monkeypatch.setattr(tuning, "_BYTES_AT_A_TIME", 4000)
     X = np.array(TEXTS, object)[:, None] if kind is MixedNB else np.array(TEXTS)
 
     def build(alpha):
@@ -290,7 +290,7 @@ def test_the_fitter_finds_the_least_loss_of_several_terms(backend):
     rivals = relative[:, np.arange(4) != labels[:, None]].reshape(3, 3000, 3).swapaxes(1, 2)
     rivals, own, row_weights = map(weighting.padded, (rivals.astype("f4"), labels, weights))
     problem = weighting.Problem(rivals, np.zeros(4), own, row_weights, np.ones(4, bool))
-    found = weighting.fit_weights(problem, weighting.Weighting(np.zeros(3), np.zeros(4)))
+    found = weighting.fit_weights(problem, weighting.FittedWeights(np.zeros(3), np.zeros(4)))
     assert_allclose(found.weights, expected[:3], atol=1e-3)
     assert_allclose(np.diff(found.biases), np.diff(expected[3:]), atol=1e-3)
     assert found.weights[2] == 0

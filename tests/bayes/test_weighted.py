@@ -17,7 +17,7 @@ from tallymeans import MixedNB, WeightedNB, merge
 from tallymeans._data.matrices import as_rows
 from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
-from tallymeans._kernels.shared.terms import Observed
+from tallymeans._kernels.shared.weighted import Observed
 from tallymeans.bayes.weighted import observations, selection
 from tallymeans.bayes.weighted.words import WordFamily
 

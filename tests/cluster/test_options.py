@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from support import blobs, column, squared_distances
 
-from tallymeans import KMeans, MiniBatchKMeans
+from tallymeans import KMeans, MiniBatchKMeans, choose_k
 from tallymeans.cluster.assign.assigner import Assigner
 from tallymeans.cluster.refine.rounds import Effort
 
@@ -169,3 +169,24 @@ def test_mini_batch_stops_as_told():
     unlabelled = MiniBatchKMeans(4, compute_labels=False, **options).fit(X)
     assert not hasattr(unlabelled, "labels_")
     assert_allclose(unlabelled.inertia_, -unlabelled.score(X), rtol=0.2)
+
+
+@pytest.mark.parametrize("flag", [np.False_, np.True_])
+def test_a_search_takes_numpy_flags(flag):
+    model = KMeans(50, keep_history=flag, random_state=0).fit(blobs(8000, 100, 50))
+    assert hasattr(model, "history_") == flag
+
+
+def test_bad_settings_after_the_fit_are_named():
+    X = blobs(50, 2, 2)
+    with pytest.raises(ValueError, match="'metric' parameter"):
+        choose_k(X, range(2, 5), KMeans(metric="cosin"))
+    with pytest.raises(ValueError, match="more than the 2 clusters"):
+        KMeans(2).fit(X).nearest(X[:1], 10**30)
+
+
+def test_centres_may_be_replaced_by_a_list():
+    model = MiniBatchKMeans(2, random_state=0).fit(blobs(50, 2, 2))
+    model.cluster_centers_ = [[0.0, 0.0], [3.0, 4.0]]
+    assert model.transform(np.zeros((1, 2), np.float32)).tolist() == [[0, 5]]
+    assert model.partial_fit([[3.0, 4.0]]).labels_.tolist() == [1]

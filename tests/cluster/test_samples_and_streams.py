@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from support import blobs, on_python, planted
+from support import blobs, interrupted, memory_growth, on_python, planted
 
 from tallymeans import KMeans, MiniBatchKMeans, load, save
 from tallymeans.cluster import minibatch, samples
@@ -156,3 +156,30 @@ def test_a_float32_stream_follows_a_slow_drift(form):
     assert (model.cluster_centers_[0, 0], model.n_steps_) == (10001, 4000)
     model.cluster_centers_[0, 0] = 5
     assert model.partial_fit(form([[5]])).cluster_centers_[0, 0] == 5
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"reassignment_ratio": 0.5}])
+def test_a_sparse_stream_is_the_same_whether_or_not_its_centres_are_read(backend, dtype, options):
+    X = blobs(900, 30, 6) + 40 * (np.arange(900) >= 600)[:, None]
+    X = sparse.csr_array((X * (X > 0.5)).astype(dtype))
+    unread, read = (MiniBatchKMeans(6, random_state=0, **options) for _ in range(2))
+    edges = [0, 200, 201, 203, 400, 401, 600, 800, 802]
+    for rows in map(slice, edges, edges[1:]):
+        read = pickle.loads(pickle.dumps(read.partial_fit(X[rows])))
+        assert "cluster_centers_" not in vars(unread.partial_fit(X[rows]))
+        assert_array_equal(unread.labels_, read.predict(X[rows]))
+        assert_allclose(unread.inertia_, -read.score(X[rows]), rtol=1e-12)
+    assert_array_equal(unread.cluster_centers_, read.cluster_centers_)
+    assert unread.cluster_centers_.dtype == dtype
+
+
+def test_a_sparse_row_costs_its_centre_and_a_failed_one_nothing():
+    X = sparse.random_array((300, 20_000), density=0.0005, format="csr", random_state=0)
+    model, expected = (MiniBatchKMeans(100, random_state=0).partial_fit(X) for _ in range(2))
+    n_steps = interrupted(lambda: expected.partial_fit(X[:1]), 0)
+    assert memory_growth(lambda: model.partial_fit(X[:1])) < 8 * 100 * 20_000 / 10
+    with pytest.raises(KeyboardInterrupt):
+        interrupted(lambda: model.partial_fit(X[1:2]), n_steps - 1)
+    found, expected = (each.partial_fit(X[2:3]).cluster_centers_ for each in (model, expected))
+    assert_array_equal(found, expected)

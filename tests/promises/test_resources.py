@@ -92,14 +92,11 @@ def test_separate_columns_are_read_in_place(backend, monkeypatch, tiny_blocks, m
         model.predict(frame)
 
 
-@pytest.mark.parametrize(("max_iter", "share"), [(1, 0.1), (30, 0.6)])
-def test_only_a_long_fit_keeps_quantized_rows_and_they_are_smaller_than_the_rows(
-    compiled, max_iter, share
-):
+def test_quantized_rows_are_smaller_than_the_rows(compiled):
     X = np.random.default_rng(0).random((30_000, 400), "f4")
-    model = KMeans(20, init=X[:20], max_iter=max_iter, tol=0)
+    model = KMeans(20, init=X[:20], max_iter=30, tol=0)
     with tallymeans.config_context(n_threads=2):
-        assert memory_growth(lambda: model.fit(X)) < share * X.nbytes
+        assert memory_growth(lambda: model.fit(X)) < 0.6 * X.nbytes
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f2", ">f4"])

@@ -320,3 +320,8 @@ def test_one_text_gives_a_whole_matrix_of_its_own(form):
     for row in rows:
         row.check_format()
     assert_array_equal(sparse.vstack(rows).toarray(), model.transform([*texts, ""]).toarray())
+
+
+def test_a_first_batch_may_have_no_terms():
+    model = tallymeans.TfidfVectorizer().partial_fit([""]).partial_fit(["hello world"])
+    assert_allclose(model.idf_, tallymeans.TfidfVectorizer().fit(["", "hello world"]).idf_)

@@ -144,3 +144,9 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
         return twin
+
+
+def public_attributes(model: Any) -> dict[str, Any]:
+    """What a fit has set, in a model of ours or of scikit-learn's."""
+    state = model._whole_state() if isinstance(model, Estimator) else vars(model)
+    return {name: v for name, v in state.items() if name.endswith("_") and name[0] != "_"}

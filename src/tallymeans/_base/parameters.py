@@ -9,7 +9,7 @@ import numpy as np
 from tallymeans._data.errors import refuse
 
 
-def _is_among(value: Any, options: tuple[Any, ...]) -> bool:
+def is_among(value: Any, options: tuple[Any, ...]) -> bool:
     return isinstance(value, str | None) and value in options
 
 
@@ -20,7 +20,7 @@ def _or_one_of(options: tuple[Any, ...]) -> str:
 def check_number(name: str, value: Any, *, also: tuple[Any, ...] = ()) -> None:
     # A huge integer has no float.
     is_number = isinstance(value, Real) and not (isinstance(value, int) and abs(value) >> 1023)
-    if not (_is_among(value, also) or (is_number and 0 <= float(value) < math.inf)):
+    if not (is_among(value, also) or (is_number and 0 <= float(value) < math.inf)):
         refuse(name, value, "a finite number of at least 0" + _or_one_of(also))
 
 
@@ -30,15 +30,15 @@ def check_limit(name: str, value: Any) -> None:
 
 
 def check_whole(name: str, value: Any, least: int, *, also: tuple[Any, ...] = ()) -> None:
-    if not (_is_among(value, also) or (isinstance(value, Integral) and int(value) >= least)):
+    if not (is_among(value, also) or (isinstance(value, Integral) and int(value) >= least)):
         refuse(name, value, f"a whole number of at least {least}" + _or_one_of(also))
 
 
 def check_flag(name: str, value: Any, *, also: tuple[Any, ...] = ()) -> None:
-    if not (_is_among(value, also) or isinstance(value, bool | np.bool_)):
+    if not (is_among(value, also) or isinstance(value, bool | np.bool_)):
         refuse(name, value, "True or False" + _or_one_of(also))
 
 
 def check_option(name: str, value: Any, options: tuple[str, ...]) -> None:
-    if not _is_among(value, options):
+    if not is_among(value, options):
         refuse(name, value, " or ".join(map(repr, options)))

@@ -2,7 +2,7 @@
 
 They are no part of its state, and never go stale. A replaced attribute is another object. A change
 in place is found by comparing bytes. That would take longer than the call for a large table, so
-the ones that a fit publishes are sealed: they cannot be changed in place.
+those that a model names in `_sealed_attributes` are made read-only.
 """
 
 import operator

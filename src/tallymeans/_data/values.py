@@ -72,3 +72,12 @@ class locate_bad_value:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is InvalidValuesError:
             blame(self.rows, self.rules)
+
+
+def are_moderate(*arrays: Array) -> bool:
+    """Whether no sum or product of a few such values can overflow or underflow. NaN is none."""
+    for array in arrays:
+        sizes = np.abs(array)
+        if (sizes > 1e50).any() or np.count_nonzero(sizes < 1e-50) > np.count_nonzero(sizes == 0):
+            return False
+    return True

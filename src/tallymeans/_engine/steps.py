@@ -19,7 +19,7 @@ def cut(span: range, size: int) -> list[slice]:
 
 def as_contiguous(array: Array) -> Array:
     """The array in C order and aligned, which one that came over a network may not be."""
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()
 
 
 def in_steps(table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:

@@ -37,10 +37,10 @@ class _Job(Generic[Item, Result]):
         self.helpers: list[threading.Lock] = []
 
     def work(self) -> None:
-        while True:
+        while self.pending:
             try:
                 number = self.pending.pop()
-            except IndexError:
+            except IndexError:  # Another thread took the last.
                 return
             try:
                 self.results[number] = self.task(self.items[number])

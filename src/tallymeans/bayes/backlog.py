@@ -22,7 +22,7 @@ from tallymeans._kernels.shared.bayes import Screen
 from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.families.likelihood import Finish, Likelihood, Scorer
 
-_GROWTH = 4  # each run is at least this many times as long as the next
+RUN_GROWTH = 4  # each run is at least this many times as long as the next
 #: Going by way of the runs costs about what estimating this many cells of a table does.
 DETOUR_CELLS = 2**15
 
@@ -75,7 +75,7 @@ class Backlog:
         margins = self.margins + self.family.margins(batch)
         require(bool(class_weights.sum() + margins.sum() < np.inf))
         runs = [*self.runs, Run(columns, batch.tables)]
-        while len(runs) > 1 and len(runs[-2].columns) < _GROWTH * len(runs[-1].columns):
+        while len(runs) > 1 and len(runs[-2].columns) < RUN_GROWTH * len(runs[-1].columns):
             runs[-2:] = [runs[-2] | runs[-1]]
         return replace(self, runs=runs, class_weights=class_weights, margins=margins)
 

@@ -30,7 +30,7 @@ from tallymeans.bayes.learning import Learner
 
 
 class NaiveBayes(ClassifierMixin, Learner[TallyType]):
-    """Predictions are made from the public attributes, so they follow a user who replaces one."""
+    """A model of matrices predicts from its public attributes, which a user may so replace."""
 
     @abstractmethod
     def _likelihood(self) -> Scoring[Any]: ...

@@ -79,7 +79,7 @@ class BernoulliNB(WideningNB[PresenceTally]):
 
     def _attributes(self, tally: PresenceTally, likelihood: BernoulliLikelihood) -> dict[str, Any]:
         missing = tally.missing if tally.missing.any() else 0.0
-        return self._prior_attributes(tally.class_weights) | {
+        return {
             "feature_count_": tally.present,
             "feature_log_prob_": likelihood.log_present.T,
             "_missing_count": missing,

@@ -9,10 +9,10 @@ from scipy.optimize import minimize_scalar
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Array, Floats
-from tallymeans._kernels.shared.terms import rivals_of
+from tallymeans._kernels.shared.weighted import rivals_of
 from tallymeans.bayes.families.family import LeaveOneOut
 from tallymeans.bayes.tuning import counted_rows, piece_size
-from tallymeans.bayes.weighting import Problem, Weighting, fit_weights, padded
+from tallymeans.bayes.weighting import FittedWeights, Problem, fit_weights, padded
 
 _ENOUGH_SCORES = 2**20
 _MOST_SCORES = 2**23
@@ -90,13 +90,13 @@ def _least_loss(joint: Problem, log_lengths: Floats, log_prior: Floats) -> Calib
     )
     # A weight below the sampling error is still a weight, which keeps the temperature finite.
     least_weight = 0.1 / np.sqrt(max(1.0, row_weights.sum()))
-    tried: dict[float, Weighting] = {}
+    tried: dict[float, FittedWeights] = {}
 
     def loss_at(power: float) -> float:
         factors = padded(np.exp(-power * (log_lengths - mean_log_length)).astype(np.float32))
         np.multiply(scores, factors, out=problem.terms[0])
         problem.terms[0] -= priors
-        cold = Weighting(np.array([1 / _TYPICAL_LOG_ODDS]), np.zeros(len(log_prior)))
+        cold = FittedWeights(np.array([1 / _TYPICAL_LOG_ODDS]), np.zeros(len(log_prior)))
         start = min([cold, *tried.values()], key=lambda solution: solution.loss)
         tried[power] = fit_weights(problem, start, least_weight)
         return tried[power].loss

@@ -8,16 +8,19 @@ from sklearn.utils import Tags
 
 from tallymeans._base.names import Names
 from tallymeans._base.parameters import check_number
+from tallymeans._base.views import side_by_side, views_of
 from tallymeans._data.errors import refuse
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.table.encoders import level_names
 from tallymeans._data.tallies.categories import CATEGORY_LIMIT, CategoryTally, level_starts
+from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Array, Floats, Positions
 from tallymeans.bayes.discrete import DiscreteNB
 from tallymeans.bayes.families.categorical import CategoricalFamily, CategoricalLikelihood
+from tallymeans.bayes.queueing import QueueingNB
 
 
-class CategoricalNB(DiscreteNB[CategoryTally]):
+class CategoricalNB(QueueingNB[CategoryTally], DiscreteNB[CategoryTally]):
     """Naive Bayes for columns of category codes 0, 1, 2 and so on.
 
     NaN is a missing cell, and so at prediction is a code beyond those seen. A cell that a sparse
@@ -43,6 +46,7 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
 
     category_count_: list[Floats]
     feature_log_prob_: list[Floats]
+    _tables = ("category_count_", "feature_log_prob_")
 
     def __init__(
         self,
@@ -76,17 +80,16 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
         return CategoricalFamily(self._alpha(fitted), self.min_categories)
 
     def _tally_so_far(self) -> CategoryTally:
-        return CategoryTally(self.class_count_, *self._joined("category_count_"))
+        counts, starts = self._joined("category_count_")
+        return CategoryTally(self.class_count_, counts.copy(), starts)
 
     def _attributes(
         self, tally: CategoryTally, likelihood: CategoricalLikelihood
     ) -> dict[str, Any]:
-        spans = list(map(slice, tally.starts[:-1].tolist(), tally.starts[1:].tolist()))
-        log_prob = likelihood.log_prob.T
-        return self._prior_attributes(tally.class_weights) | {
+        return {
             "n_categories_": np.diff(tally.starts),
-            "category_count_": [tally.counts[:, span] for span in spans],
-            "feature_log_prob_": [log_prob[:, span] for span in spans],
+            "category_count_": views_of(tally.counts, tally.starts),
+            "feature_log_prob_": views_of(likelihood.log_prob.T, tally.starts),
         }
 
     def _tally_names(self, tally: CategoryTally, names: Names) -> Array:
@@ -94,7 +97,12 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
 
     def _likelihood(self) -> CategoricalLikelihood:
         log_prob, starts = self._joined("feature_log_prob_")
-        return CategoricalLikelihood(np.ascontiguousarray(log_prob.T), starts)
+        return CategoricalLikelihood(as_contiguous(log_prob.T), starts)
+
+    def _seal_loaded(self) -> None:
+        if "feature_log_prob_" in self.__dict__:
+            log_prob, starts = self._joined("feature_log_prob_")
+            self.feature_log_prob_ = views_of(log_prob.T.copy().T, starts)
 
     def _check_tables(self, fields: Fields, k: int, d: int) -> None:
         fields.table("class_log_prior_", (k,), "logarithms")
@@ -110,12 +118,10 @@ class CategoricalNB(DiscreteNB[CategoryTally]):
 
     def _joined(self, name: str) -> tuple[Floats, Positions]:
         """An attribute's tables side by side, and where each starts."""
-        tables = getattr(self, name)
-        joined = np.concatenate(tables, axis=1, dtype=np.float64)
-        n_levels = [len(table[0]) for table in tables]
+        joined, starts = side_by_side(tables := getattr(self, name))
         if (len(joined), len(tables)) != (len(self.classes_), self.n_features_in_):
             raise ValueError(f"{name} must hold a table for each feature, with a row a class.")
-        return joined, np.cumsum([0, *n_levels], dtype=np.int64)
+        return joined, starts
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

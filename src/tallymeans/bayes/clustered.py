@@ -20,7 +20,7 @@ from tallymeans._engine.rows import Rows, SparseRows
 from tallymeans._engine.steps import cut
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.base import NaiveBayes
-from tallymeans.bayes.mixed.estimator import MixedNB
+from tallymeans.bayes.mixed.base import TableNB
 from tallymeans.bayes.multinomial import CountingNB, MultinomialNB
 from tallymeans.cluster.assign import codebook_for
 from tallymeans.cluster.assign.in_memory import assigner_for
@@ -186,7 +186,7 @@ class ClusteredNB(ClassifierMixin, Estimator):
 
 
 def _is_for_matrices(model: Any) -> bool:
-    return isinstance(model, NaiveBayes) and not isinstance(model, MixedNB)
+    return isinstance(model, NaiveBayes) and not isinstance(model, TableNB)
 
 
 def _cells_of(taken: Any) -> Array:

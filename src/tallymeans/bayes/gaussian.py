@@ -10,13 +10,13 @@ from tallymeans._base.prepared import prepared
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.tallies.moments import MomentTally
 from tallymeans._kernels.arrays import Floats
-from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.families.gaussian import GaussianFamily, GaussianLikelihood
 from tallymeans.bayes.families.tables import by_column
 from tallymeans.bayes.learning import class_shares, read_priors
+from tallymeans.bayes.queueing import QueueingNB
 
 
-class GaussianNB(NaiveBayes[MomentTally]):
+class GaussianNB(QueueingNB[MomentTally]):
     """Naive Bayes for measurements. NaN is a missing cell.
 
     Parameters
@@ -48,6 +48,7 @@ class GaussianNB(NaiveBayes[MomentTally]):
     class_prior_: Floats
     _moments: MomentTally
     _private_attributes = ("_moments",)
+    _tables = ("theta_", "var_", "epsilon_", "_moments")
 
     def __init__(
         self, *, priors: Any = None, var_smoothing: float | str = "auto", calibrate: bool = False
@@ -70,14 +71,16 @@ class GaussianNB(NaiveBayes[MomentTally]):
         return self._moments
 
     def _attributes(self, tally: MomentTally, likelihood: GaussianLikelihood) -> dict[str, Any]:
-        prior = self._fixed_prior(len(tally.class_weights))
         return {
-            "class_prior_": class_shares(tally.class_weights) if prior is None else prior,
             "theta_": likelihood.mean.T,
             "var_": likelihood.variance.T,
             "epsilon_": likelihood.epsilon,
             "_moments": tally,
         }
+
+    def _prior_attributes(self, class_weights: Floats) -> dict[str, Any]:
+        prior = self._fixed_prior(len(class_weights))
+        return {"class_prior_": class_shares(class_weights) if prior is None else prior}
 
     def _fixed_prior(self, n_classes: int) -> Floats | None:
         return None if self.priors is None else read_priors("priors", self.priors, n_classes)

@@ -8,7 +8,8 @@ from typing import Any, Generic, Self
 import numpy as np
 from sklearn.callback import with_callbacks
 
-from tallymeans._base.estimator import Estimator, all_or_nothing
+from tallymeans._base.deferred import Deferring
+from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag
 from tallymeans._base.progress import Task
 from tallymeans._data.errors import as_floats, check_table_size
@@ -28,13 +29,13 @@ from tallymeans.bayes.tuning import choose_alpha, with_priors
 _TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_", "class_bias_")
 
 
-class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
+class Learner(Deferring, Generic[TallyType], metaclass=ABCMeta):
     """A subclass names its family, and goes from a tally to its attributes and back."""
 
     classes_: Array
     class_count_: Floats
     calibrate: bool
-    _optional_attributes = (*Estimator._optional_attributes, *_TUNED)
+    _optional_attributes = (*Deferring._optional_attributes, *_TUNED)
 
     @abstractmethod
     def _check_parameters(self, n_classes: int, n_columns: int) -> None: ...
@@ -48,6 +49,9 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
 
     @abstractmethod
     def _attributes(self, tally: TallyType, likelihood: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _prior_attributes(self, class_weights: Floats) -> dict[str, Any]: ...
 
     @abstractmethod
     def _check_tables(self, fields: Fields, k: int, d: int) -> None:
@@ -76,7 +80,7 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         weights = read_weights(sample_weight, rows.n_rows)
         warn_of_other_order(X=X, y=y, sample_weight=sample_weight)
         task = Task.of_fit(self, X, y, sample_weight, params)
-        self._learn(LabelledRows(rows, labels, len(classes), weights), classes, columns, None)
+        self._learn(LabelledRows(rows, labels, len(classes), weights), classes, columns)
         task.end(dict)
         return self
 
@@ -121,9 +125,11 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
         labelled = LabelledRows(rows, positions[labels], len(known), weights)
         if is_fitted:
-            self._learn_more(labelled, columns)
+            self._check_model(len(known), rows.n_columns)
+            with np.errstate(all="ignore"):
+                self._learn_more(labelled, columns)
         else:
-            self._learn(labelled, known, columns, None)
+            self._learn(labelled, known, columns)
         task.end(dict)
         return self
 
@@ -131,26 +137,27 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
         """The rows of a later batch."""
         return self._read(X)
 
+    @abstractmethod
     def _learn_more(self, labelled: LabelledRows[Any], columns: dict[str, Any]) -> None:
-        self._learn(labelled, self.classes_, columns, self._tally_so_far())
+        """Learn a later batch: a small one by way of a backlog, if it can."""
 
-    def _learn(
-        self,
-        labelled: LabelledRows[Any],
-        classes: Array,
-        columns: dict[str, Any],
-        earlier: TallyType | None,
-    ) -> None:
+    def _learn(self, labelled: LabelledRows[Any], classes: Array, columns: dict[str, Any]) -> None:
+        """Learn the first batch."""
         self._check_model(len(classes), labelled.rows.n_columns)
         for name in ("priors", "class_prior"):
             warn_of_other_keys(name, getattr(self, name, None), classes, "classes")
         family = self._family(columns)
         with family.locating_bad_values(labelled.rows), np.errstate(all="ignore"):
-            tally = family.tally(labelled)
-            tally, columns = self._settled(tally if earlier is None else earlier + tally, columns)
-            if earlier is None:
-                columns = columns | self._tune(self._family(columns), tally, labelled)
-            self._publish_tally(tally, classes, columns)
+            tally, columns = self._settled(family.tally(labelled), columns)
+            tuned = self._tune(self._family(columns), tally, labelled)
+            self._publish_tally(tally, classes, columns | tuned)
+
+    def _learn_onto(
+        self, earlier: TallyType, labelled: LabelledRows[Any], columns: dict[str, Any]
+    ) -> None:
+        family = self._family(columns)
+        with family.locating_bad_values(labelled.rows):
+            self._publish_tally(earlier + family.tally(labelled), self.classes_, columns)
 
     def _settled(
         self, tally: TallyType, columns: dict[str, Any]
@@ -185,7 +192,8 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
             return with_priors(family.leave_one_out(tally, alphas), class_weights, fixed)
 
         if isinstance(alpha, str):
-            alpha, accuracy = choose_alpha(labelled, class_weights, tally.nbytes, leave_one_out)
+            size = family.bytes_per_alpha(tally)
+            alpha, accuracy = choose_alpha(labelled, class_weights, size, leave_one_out)
             tuned = {"alpha_": alpha, "loo_score_": accuracy}
         if self.calibrate:
             tuned["temperature_"], tuned["length_power_"], tuned["class_bias_"] = calibrate(
@@ -234,8 +242,20 @@ class Learner(Estimator, Generic[TallyType], metaclass=ABCMeta):
     def _publish_tally(self, tally: TallyType, classes: Array, columns: dict[str, Any]) -> None:
         require(bool(tally.class_weights.sum() < np.inf))
         shared = {"classes_": classes, "class_count_": tally.class_weights}
+        shared |= self._prior_attributes(tally.class_weights)
         likelihood = self._family(columns).estimate(tally)
         self._publish(columns | shared | self._attributes(tally, likelihood))
+
+    def _publish_backlog(self, backlog: Any, columns: dict[str, Any]) -> None:
+        counts = {"class_count_": backlog.class_weights.copy(), "_backlog": backlog}
+        self._publish(columns | counts | self._prior_attributes(backlog.class_weights))
+
+    def _caught_up(self, backlog: Any) -> dict[str, Any]:
+        return self._attributes(*backlog.whole())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """By default it goes through the attributes, which another thread may be making."""
+        return "classes_" in self.__dict__
 
     def _check_public(self, fields: Fields) -> None:
         k, d = fields.classes(), fields.columns()

@@ -23,10 +23,7 @@ class CountingNB(WideningNB[CountTally]):
         return CountTally(self.class_count_, self.feature_count_)
 
     def _attributes(self, tally: CountTally, likelihood: MultinomialLikelihood) -> dict[str, Any]:
-        return self._prior_attributes(tally.class_weights) | {
-            "feature_count_": tally.counts,
-            "feature_log_prob_": likelihood.log_prob.T,
-        }
+        return {"feature_count_": tally.counts, "feature_log_prob_": likelihood.log_prob.T}
 
     def _temperatures(self, rows: Rows) -> Any:
         if not (power := self.__dict__.get("length_power_")):

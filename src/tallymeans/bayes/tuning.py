@@ -17,7 +17,7 @@ ALPHA_GRID = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 30.0, 0.01, 0.003, 0.001)
 
 _SCORES_AT_A_TIME = 2**19
 _CELLS_AT_A_TIME = 2**21
-_TALLY_BYTES_AT_A_TIME = 110 * 10**6  # the tables for one alpha take about the tally's bytes
+_BYTES_AT_A_TIME = 110 * 10**6
 
 
 def with_priors(score: LeaveOneOut, class_weights: Floats, fixed: Floats | None) -> LeaveOneOut:
@@ -56,7 +56,7 @@ def counted_rows(labelled: LabelledRows[Any], size: int) -> Iterator[Array]:
 def choose_alpha(
     labelled: LabelledRows[Any],
     class_weights: Floats,
-    tally_bytes: int,
+    bytes_per_alpha: int,
     leave_one_out: Callable[[Sequence[float]], LeaveOneOut],
 ) -> tuple[float, float]:
     """The alpha whose left-out labels have the best mean F1 score over the classes; its accuracy.
@@ -65,7 +65,7 @@ def choose_alpha(
     """
     # By alpha and class: the weight of the rows given that label, and of those rightly given it.
     named, right = np.zeros((2, len(ALPHA_GRID), labelled.n_labels))
-    for some in cut(range(len(ALPHA_GRID)), max(1, _TALLY_BYTES_AT_A_TIME // max(1, tally_bytes))):
+    for some in cut(range(len(ALPHA_GRID)), max(1, _BYTES_AT_A_TIME // max(1, bytes_per_alpha))):
         alphas: Sequence[float] = ALPHA_GRID[some.start : some.stop]
         _count_labels(labelled, leave_one_out(alphas), named[some], right[some])
     seen = class_weights > 0

@@ -16,7 +16,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans._kernels.shared.terms import ROW_UNIT, rivals_of
+from tallymeans._kernels.shared.weighted import ROW_UNIT, rivals_of
 
 _TERMS_AT_A_TIME = 2**17
 _MOST_STEPS = 200
@@ -35,7 +35,7 @@ class Problem(NamedTuple):
     usual_weights: Any = 0.0
 
 
-class Weighting(NamedTuple):
+class FittedWeights(NamedTuple):
     weights: Floats
     biases: Floats
     loss: float = np.inf
@@ -50,8 +50,8 @@ def padded(values: Array) -> Array:
 
 
 def fit_weights(
-    problem: Problem, start: Weighting, least_weight: float = 0.0, least_gain: float = 1e-13
-) -> Weighting:
+    problem: Problem, start: FittedWeights, least_weight: float = 0.0, least_gain: float = 1e-13
+) -> FittedWeights:
     """Terms should be scaled so that a weight of about 1 is plausible.
 
     The starting weights should be small, since a row that is scored as hopeless no longer pulls.
@@ -79,17 +79,17 @@ def fit_weights(
         options={"maxiter": _MOST_STEPS, "ftol": least_gain, "gtol": _STANDARD_ERRORS},
     )
     point = found.x * scales
-    return Weighting(point[:n_terms], point[n_terms:], float(found.fun))
+    return FittedWeights(point[:n_terms], point[n_terms:], float(found.fun))
 
 
-def rival_probabilities(problem: Problem, weighting: Weighting) -> Array:
+def rival_probabilities(problem: Problem, weighting: FittedWeights) -> Array:
     rivals = np.empty(problem.terms.shape[1:], np.float32)
     _log_loss(problem, np.concatenate(weighting[:2]), rivals)
     return rivals
 
 
 def _log_loss(problem: Problem, point: Floats, rivals: Array | None = None) -> tuple[float, Floats]:
-    """And its gradient, at these weights and biases."""
+    """The loss and its gradient, at these weights and biases."""
     terms, offsets, labels, row_weights, *_ = problem
     (n_terms, n_rivals, n_rows), weights = terms.shape, point[: len(terms)]
     offsets = np.maximum(offsets + point[n_terms:], _NEVER)

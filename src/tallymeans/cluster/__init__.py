@@ -1,6 +1,6 @@
 """K-means. The estimators check and publish; `method.find_centres` chooses how the work is done.
 
-    KMeans  MiniBatchKMeans  dask.fit               ClusteredNB  choose_k
+    KMeans  MixedKMeans  dask.fit              ClusteredNB  Dask's rounds
                    |                                          |
           method.find_centres -------+------------------------+
              |                       |
@@ -12,6 +12,7 @@
                                         |     |
                                    assign/   update/  nearest centres; the clusters' means
 
+`MiniBatchKMeans.fit` chooses for itself, between the search and random batches.
 A `metric.Metric` says how rows are seen, how a mean becomes a centre, and what a distance is.
 Everything below the estimators works in squared Euclidean distances.
 """

@@ -141,9 +141,10 @@ class BaseKMeans(Clusterer):
         centres = state.get("cluster_centers_")
         if (
             type(X) is type(centres) is np.ndarray
-            and X.ndim == 2
+            and X.ndim == centres.ndim == 2
             and 0 < len(X) * centres.size <= _FEW_PRODUCTS * min(n, 8)
             and X.shape[1] == state.get("n_features_in_")
+            and n <= len(centres)
             and self.metric == "euclidean"
             and "feature_names_in_" not in state
             and is_readable(X)
@@ -160,10 +161,9 @@ class BaseKMeans(Clusterer):
         if (found := self._nearest_few(X, 1)) is not None:
             return found[0][:, 0]
         rows = self._read(X)
-        labels = np.zeros(rows.n_rows, np.int32)
         with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
-            codebook.assign(points.rows, labels)
+            labels = codebook.labels_of(points.rows)
         if len(blank := points.metric.blank_rows(points.rows)):
             labels[blank] = 0
         return labels
@@ -171,7 +171,7 @@ class BaseKMeans(Clusterer):
     def transform(self, X: Any) -> Array:
         """The distance from each row to each centre: Euclidean, or 1 - cosine."""
         rows = self._read(X)
-        single = rows.dtype == np.float32 and self.cluster_centers_.dtype == np.float32
+        single = rows.dtype == np.float32 and np.asarray(self.cluster_centers_).dtype == np.float32
         out = np.empty((rows.n_rows, len(self.cluster_centers_)), "f4" if single else "f8")
 
         def write(sq_distances: Floats, span: slice) -> None:

@@ -44,7 +44,7 @@ class KMeans(BaseKMeans):
         Whether to split all the clusters and merge them back, in rounds that are kept if they gain.
         "auto" does so while it pays, for at most `max_iter` more iterations and a last descent, and
         not from given centres or after a descent that has not converged. True spends up to ten
-        times that.
+        times that. In the search, `max_iter` caps each stage either way.
     max_samples : int or float, optional
         Learn the centres from this many random rows, or this share of them. The labels and inertia
         are still those of all the rows.
@@ -167,7 +167,8 @@ class KMeans(BaseKMeans):
         return self._publish_solution(best, points.metric, attributes, task)
 
     def _method(self) -> Method:
-        lloyd = Lloyd(self.max_iter, self.tol, self.atol, self.keep_history, bool(self.verbose))
+        flags = bool(self.keep_history), bool(self.verbose)
+        lloyd = Lloyd(self.max_iter, self.tol, self.atol, *flags)
         k, n_starts = int(self.n_clusters), count_starts(self.init, self.n_init, 10)
         return Method(k, self.init, n_starts, lloyd, self.refine, self.max_samples)
 

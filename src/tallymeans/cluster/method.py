@@ -64,7 +64,8 @@ def find_centres(
     enough = AMPLE_ROWS * method.k * (5 if is_searched else 1)
     if is_searched and n_rows <= 2 * enough:
         with contextlib.suppress(TooFineError):
-            runs = (_search(points, sample, method, random, task) for _ in range(method.n_starts))
+            starts = (n for n in range(method.n_starts) if not (n and task.is_called_off))
+            runs = (_search(points, sample, method, random, task) for _ in starts)
             return functools.reduce(lambda best, run: run if run.beats(best) else best, runs)
     learned_from = points if sample is points else compacted(sample)
     if method.is_free and n_rows > 2 * enough:
@@ -121,7 +122,11 @@ def _search(
     points: Points, sample: Points, method: Method, random: RandomState, task: Task
 ) -> Solution:
     lloyd, searching = method.lloyd, task.subtask("search", None)
-    found = search(sample, method.k, lloyd, Thoroughness(method.refine), random, searching)
+    try:
+        found = search(sample, method.k, lloyd, Thoroughness(method.refine), random, searching)
+    except TooFineError:
+        searching.end()
+        raise
     centres, descent = exact_means(sample, found), found.descent
     searching.end(partial(points.metric.centre_attributes, centres))
     descent.history[-1:] = [centres] * lloyd.keep_history
@@ -145,16 +150,19 @@ def exact_means(points: Points, found: Found) -> Floats:
     (rows, weights, metric), k = points, len(found.centres)
     labels = np.zeros(rows.n_rows, np.int32)
     labels[found.positions] = found.labels
+    if len(found.positions) < n_counted(points):
+        # A search that was called off has not seen the other rows.
+        (seen := np.zeros(rows.n_rows))[found.positions] = 1
+        weights = seen if weights is None else seen * weights
     sums = DenseSums(LabelledRows(rows, labels, k, weights), found.centres.copy())
     sums.add_all()
-    return sums.exact_means(found.centres, metric.style)[0]
+    return sums.exact_means(found.centres, metric.style).centres
 
 
 def label_all(points: Points, centres: Floats, descent: LloydResult) -> Solution:
     """Give every row its nearest centre. A centre that gets none moves, as in Lloyd's descent."""
     rows, weights, _ = points
-    codebook, labels = codebook_for(rows, centres), np.zeros(rows.n_rows, np.int32)
-    codebook.assign(rows, labels)
+    labels = (codebook := codebook_for(rows, centres)).labels_of(rows)
     if np.bincount(labels, weights, len(centres)).all():
         sq_distances = codebook.own_distances(rows, labels)
         error = weighted_sum(sq_distances, weights)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallymeans._base.parameters import check_option
 from tallymeans._data.values import NO_INFINITY, NO_NAN, require
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import copied, cut, in_steps
@@ -171,6 +172,7 @@ METRICS: dict[str, type[Metric]] = {"euclidean": Euclidean, "cosine": Cosine}
 
 @functools.cache
 def metric_for(name: str, dtype: np.dtype[Any]) -> Metric:
+    check_option("metric", name, tuple(METRICS))
     return METRICS[name](float32=dtype == np.float32)
 
 
@@ -181,7 +183,7 @@ def _finite(centres: Floats, complaint: str) -> Floats:
 
 
 def _inverse_norms(rows: Rows) -> Floats:
-    sq_distances = blank_codebook(rows, 1).own_distances(rows, np.zeros(rows.n_rows, np.int32))
+    sq_distances = blank_codebook(rows, 1).distances_to_first(rows)
     unsafe = np.flatnonzero(
         ~((sq_distances > _SAFE_SQ_NORMS[0]) & (sq_distances < _SAFE_SQ_NORMS[1]))
     )

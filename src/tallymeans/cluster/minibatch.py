@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from numpy.random import RandomState
 from sklearn.callback import with_callbacks
 from sklearn.utils import check_random_state
 
+from tallymeans._base.deferred import Deferring
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag, check_number, check_whole
 from tallymeans._base.prepared import keep, take
@@ -21,12 +22,11 @@ from tallymeans._data.pairing import warn_of_other_order
 from tallymeans._data.values import Rule, check_values, locate_bad_value
 from tallymeans._data.weights import read_weights
 from tallymeans._engine.config import backend_name
-from tallymeans._engine.rows import Rows, SparseRows
-from tallymeans._engine.steps import copied, in_steps
-from tallymeans._kernels.arrays import Floats
+from tallymeans._engine.rows import SparseRows
+from tallymeans._engine.steps import in_steps
+from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.cluster.assign import codebook_for
 from tallymeans.cluster.assign.codebook import Codebook, weighted_sum
-from tallymeans.cluster.assign.dense import DenseCodebook
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.method import suits_search
 from tallymeans.cluster.metric import RULES, Points, metric_for
@@ -42,16 +42,16 @@ from tallymeans.cluster.update.batches import (
 )
 from tallymeans.cluster.update.online import OnlineState, OnlineUpdater
 from tallymeans.cluster.update.sampler import Sampler
+from tallymeans.cluster.update.stream import DenseStream, SparseBacklog, SparseStream, Stream
 from tallymeans.cluster.update.summary import Summary, is_surprising, recluster
 
-_MOST_KEPT_ROWS = 2**14  # the bounds for a larger batch are not kept for the next
 _FITS_FLOAT32 = Rule(
     lambda values: np.abs(values) > np.finfo(np.float32).max,
     "The model's centres are float32, as its first batch was, and cannot hold this value",
 )
 
 
-class MiniBatchKMeans(BaseKMeans):
+class MiniBatchKMeans(Deferring, BaseKMeans):
     """K-means from small random batches: sooner than `KMeans`, and a little less good.
 
     Parameters
@@ -93,11 +93,12 @@ class MiniBatchKMeans(BaseKMeans):
 
     _optional_attributes = (*BaseKMeans._optional_attributes, "labels_", "inertia_", "n_iter_")
     _private_attributes = ("_online", "_summary", "_random", "_unrounded")
+    _tables = ("cluster_centers_", "_unrounded")
     _online: OnlineState
     _summary: Summary
     _random: RandomState
     #: float32 centres as they were learned: a long stream moves them by less than their rounding.
-    _unrounded: Floats | None = None
+    _unrounded: Floats | None
     n_steps_: int
 
     def __init__(
@@ -168,7 +169,7 @@ class MiniBatchKMeans(BaseKMeans):
                 if not learned.has_read_all:
                     # It may have missed a bad cell.
                     origin = codebook_for(rows, centres[:1])
-                    weighted_sum(origin.own_distances(rows, np.zeros(rows.n_rows, np.int32)), None)
+                    weighted_sum(origin.distances_to_first(rows), None)
                 total = rows.n_rows if points.weights is None else float(points.weights.sum())
                 attributes["inertia_"] = points.metric.inertia(learned.mean_error * total)
         if not isinstance(self.random_state, Integral):
@@ -212,14 +213,13 @@ class MiniBatchKMeans(BaseKMeans):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Take one step on these rows. The first batch needs at least `n_clusters` of them."""
         self._check_parameters()
-        is_first = not hasattr(self, "cluster_centers_")
-        if is_first:
+        if is_first := not (self._current_backlog() or hasattr(self, "cluster_centers_")):
             rows, attributes = self._read_first(X)
             self._check_size(rows)
             attributes["_random"], dtype = _own(check_random_state(self.random_state)), rows.dtype
         else:
             rows, attributes = self._read(X), self._kept_attributes()
-            attributes["_random"], dtype = self._random, self.cluster_centers_.dtype
+            attributes["_random"], dtype = self._random, self._centres_dtype()
         weights = read_weights(sample_weight, rows.n_rows, may_be_zero=not is_first)
         warn_of_other_order(X=X, sample_weight=sample_weight)
         task = Task.of_fit(self, X, y, sample_weight, params, method="partial_fit")
@@ -233,62 +233,71 @@ class MiniBatchKMeans(BaseKMeans):
 
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = metric_for(self.metric, dtype).points(rows, weights)
-            if is_first:
-                k, sampler = int(self.n_clusters), Sampler(points, random())
-                centres = best_start(self.init, k, 1, X, sampler, self._batches())
-                state, summary = OnlineState.blank(k), Summary.blank(rows.n_columns)
-                searcher = self._searcher(rows, centres)
-            else:
-                (centres, searcher), state, summary = (
-                    self._resumed(rows),
-                    self._online,
-                    self._summary,
-                )
-            searcher.assign(points.rows, labels := np.zeros(rows.n_rows, np.int32))
-            # Sparse centres move in place, and dense ones are packed only once they are rounded.
-            codebook = searcher if isinstance(rows, SparseRows) else DenseCodebook(centres)
-            updater = OnlineUpdater(codebook, state, random)
-            step = updater.learn(points, self.reassignment_ratio, labels)
-            # Centres that the user gave keep their meanings.
-            is_free = self.reassignment_ratio == "auto" and isinstance(self.init, str)
-            if is_free and is_surprising(state, points, step):
-                summary, centres, updater.state = recluster(
-                    summary, centres, state, points, random()
-                )
-                codebook.move_to(centres)
-            attributes |= points.metric.centre_attributes(centres := codebook.centres)
-            attributes["_unrounded"] = centres if points.metric.style.float32 else None
-            if codebook is not searcher:
-                searcher.move_to(copied(attributes["cluster_centers_"], "f8"))
-            elif points.metric.style.float32 and self.compute_labels:
-                searcher = codebook_for(rows, copied(attributes["cluster_centers_"], "f8"))
+            stream = self._first_stream(X, points, random()) if is_first else self._resumed(points)
+            labels = stream.searcher.labels_of(points.rows)
+            learned, is_moved = self._step(stream.learner, points, labels, random, is_first)
+            centres, codebook = stream.publish(points.metric, is_moved)
+            attributes |= learned | centres
             if self.compute_labels:
-                attributes |= self._label_all(points, searcher, weights, labels)
-        attributes["n_steps_"] = 1 if is_first else self.n_steps_ + 1
-        self._publish(attributes | {"_online": updater.state, "_summary": summary})
-        if isinstance(searcher, DenseCodebook) and rows.n_rows <= _MOST_KEPT_ROWS:
-            searcher.forget_rows()
-            keep(self, self._searcher_key(), (self.cluster_centers_,), (centres, searcher))
+                attributes |= self._label_all(points, codebook, weights, labels)
+        self._publish(attributes | {"n_steps_": 1 if is_first else self.n_steps_ + 1})
+        if stream.close():
+            keep(self, *self._stream_key(), stream)
         task.end(dict)
         return self
 
-    def _searcher(self, rows: Rows, centres: Floats) -> Codebook:
-        """Dense rows are labelled after the step from the bounds that they were left before it."""
-        if isinstance(rows, SparseRows):
-            return codebook_for(rows, centres)
-        return DenseCodebook(centres, rows if self.compute_labels else None)
+    def _first_stream(self, X: Any, points: Points, random: RandomState) -> Stream:
+        sampler = Sampler(points, random)
+        centres = best_start(self.init, int(self.n_clusters), 1, X, sampler, self._batches())
+        return self._open_stream(points, centres, centres)
 
-    def _searcher_key(self) -> Hashable:
-        return "stream", backend_name(), bool(self.compute_labels)
+    def _open_stream(self, points: Points, centres: Floats, published: Floats) -> Stream:
+        if isinstance(points.rows, SparseRows):
+            return SparseStream(centres, points.metric)
+        return DenseStream(points.rows, centres, published, bool(self.compute_labels))
 
-    def _resumed(self, rows: Rows) -> tuple[Floats, Codebook]:
-        """The centres to learn from, and a search that the last batch may have left packed."""
-        kept = take(self, self._searcher_key(), (self.cluster_centers_,))
-        is_dense = not isinstance(rows, SparseRows)
-        if kept and is_dense and (not self.compute_labels or rows.n_rows <= kept[1].n_bounded_rows):
+    def _stream_key(self) -> tuple[Hashable, tuple[Any, ...]]:
+        sources = () if self._current_backlog() else (self.cluster_centers_,)
+        return ("stream", backend_name()), sources
+
+    def _resumed(self, points: Points) -> Stream:
+        """A kept stream holds while the centres are unchanged, or are still its own backlog."""
+        kept = take(self, *self._stream_key())
+        is_current = kept and kept.backlog is self._current_backlog()
+        if is_current and kept.suits(points.rows, bool(self.compute_labels)):
             return kept
-        centres = self._centres_so_far(published := self._fitted_centres())
-        return centres, self._searcher(rows, published if is_dense else centres)
+        published = self._fitted_centres()
+        return self._open_stream(points, self._centres_so_far(published), published)
+
+    def _step(
+        self,
+        codebook: Codebook,
+        batch: Points,
+        labels: Labels,
+        random: Callable[[], RandomState],
+        is_first: bool,
+    ) -> tuple[dict[str, Any], Array]:
+        """Move the codebook's centres. Gives the stream's new state, and which centres moved."""
+        state = OnlineState.blank(codebook.n_centres) if is_first else self._online
+        summary = Summary.blank(batch.rows.n_columns) if is_first else self._summary
+        updater = OnlineUpdater(codebook, state, random)
+        step = updater.learn(batch, self.reassignment_ratio, labels)
+        # Centres that the user gave keep their meanings.
+        is_free = self.reassignment_ratio == "auto" and isinstance(self.init, str)
+        if is_free and is_surprising(state, batch, step):
+            before = self._centres_so_far(self._fitted_centres())
+            summary, centres, updater.state = recluster(summary, before, state, batch, random())
+            codebook.move_to(centres)
+            updater.is_moved[:] = True
+        return {"_online": updater.state, "_summary": summary}, updater.is_moved
+
+    def _caught_up(self, backlog: SparseBacklog) -> dict[str, Any]:
+        return backlog.attributes()
+
+    def _centres_dtype(self) -> np.dtype[Any]:
+        if backlog := self._current_backlog():
+            return np.dtype("f4" if backlog.metric.style.float32 else "f8")
+        return np.asarray(self.cluster_centers_).dtype
 
     def _centres_so_far(self, published: Floats) -> Floats:
         """The unrounded centres, unless the user has changed the published ones."""

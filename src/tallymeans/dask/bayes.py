@@ -61,7 +61,7 @@ def fit_bayes(estimator: NaiveBayes[Any], X: Any, y: Any, sample_weight: Any) ->
         raise ValueError(_NO_ROWS)
     publish(estimator, found.classes, found.tally, found.columns | fixed)
     if isinstance(estimator, TableNB):
-        estimator._warn_of_respellings()
+        estimator._warn_of_respellings(estimator._tally_so_far())
     return estimator
 
 

@@ -32,10 +32,9 @@ def points_of(piece: Piece, metric: Metric) -> Points:
 
 
 def assigned(points: Points, centres: Floats) -> tuple[Codebook, Labels]:
-    codebook, labels = codebook_for(points.rows, centres), np.zeros(points.rows.n_rows, np.int32)
+    codebook = codebook_for(points.rows, centres)
     with locate_bad_value(points.rows, RULES):
-        codebook.assign(points.rows, labels)
-    return codebook, labels
+        return codebook, codebook.labels_of(points.rows)
 
 
 class DaskAssigner(Assigner):
@@ -90,7 +89,7 @@ def _tally(piece: Piece, metric: Metric, centres: Floats) -> MomentTally:
     sums = DenseSums(labelled, centres.copy())
     # About members, the sums follow from the labels alone, so a fit can come to rest exactly.
     sums.recompute(np.ones(k, bool))
-    weights = sums.exact_means(as_contiguous(centres), CentreStyle())[1].weights
+    weights = sums.exact_means(as_contiguous(centres), CentreStyle()).report.weights
     offsets = sums.tables.offsets[:, :k].sum(axis=0)
     offset, scatter = offsets / np.where(weights > 0, weights, 1)[:, None], np.zeros_like(offsets)
     # Only a cluster's whole scatter is ever used.

@@ -19,6 +19,12 @@ def steps_of(model: Any) -> list[Any]:
     return [] if model is None or isinstance(model, str) else [model]
 
 
+def taken_apart(model: Any) -> tuple[list[Any], Any]:
+    """The steps before the last, and that one."""
+    *steps, last = steps_of(model) or [model]
+    return steps, last
+
+
 def names_after(step: Any, names: Any) -> Any:
     """None if the step cannot name its output, as a text cleaner cannot."""
     try:

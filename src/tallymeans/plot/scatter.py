@@ -18,7 +18,7 @@ from tallymeans._kernels.shared.blocks import cells
 from tallymeans.cluster.base import BaseKMeans, Clusterer
 from tallymeans.cluster.kmeans import KMeans
 from tallymeans.cluster.mixed.estimator import MixedKMeans
-from tallymeans.pipelines.steps import steps_of, through
+from tallymeans.pipelines.steps import taken_apart, through
 from tallymeans.plot.canvas import AS_TYPED, axes
 
 _MOST_FRAMES = 100
@@ -51,9 +51,7 @@ def animate(
 
     Frames are `interval` milliseconds apart. Of more than 100 steps, the later are thinned out.
     """
-    if isinstance(last := (steps_of(model) or [model])[-1], Clusterer) and not hasattr(
-        last, "history_"
-    ):
+    if isinstance(last := taken_apart(model)[1], Clusterer) and not hasattr(last, "history_"):
         raise ValueError("animate needs a KMeans that was fitted with keep_history=True.")
     scene = _Scene(model, X, most_rows, ax)
     steps = np.arange(len(scene.history))
@@ -76,7 +74,7 @@ def animate(
 
 class _Scene:
     def __init__(self, model: Any, X: Any, most_rows: int, ax: Axes | None) -> None:
-        *steps, model = steps_of(model) or [model]
+        steps, model = taken_apart(model)
         if not isinstance(model, BaseKMeans | MixedKMeans):
             raise TypeError(
                 "Expected a K-means model of tallymeans, or a pipeline that ends in one, but found "

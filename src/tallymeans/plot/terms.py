@@ -9,7 +9,7 @@ from tallymeans._base.printing import cell_text
 from tallymeans._data.errors import refuse
 from tallymeans._data.labels import positions_in
 from tallymeans.bayes.weighted.estimator import WeightedNB
-from tallymeans.pipelines.steps import steps_of
+from tallymeans.pipelines.steps import taken_apart
 from tallymeans.plot.canvas import AGAINST, AS_TYPED, FOR, axes
 
 _MOST_TICKS = 16
@@ -22,7 +22,7 @@ def term(model: Any, name: str, label: Any = None, *, ax: Axes | None = None) ->
     `name` is one of the model's `weights_`. The class is by default the last.
     Of more than 300 values, the strongest are drawn.
     """
-    model = (steps_of(model) or [model])[-1]
+    model = taken_apart(model)[1]
     if not isinstance(model, WeightedNB):
         raise TypeError(f"term draws a WeightedNB, not a {type(model).__name__}.")
     (values, table), classes = model.term_evidence(name), model.classes_

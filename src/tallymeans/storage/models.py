@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from tallymeans._base.estimator import Estimator
+from tallymeans._base.estimator import Estimator, public_attributes
 from tallymeans._data.fields import Fields
 from tallymeans.bayes.bernoulli import BernoulliNB
 from tallymeans.bayes.categorical import CategoricalNB
@@ -55,8 +55,7 @@ def to_record(model: Any, is_fitted: bool = True) -> dict[str, Any]:
         record["output"] = output
     if is_fitted:
         check_is_fitted(model)
-        state = model._whole_state() if isinstance(model, Estimator) else vars(model)
-        public = {name: v for name, v in state.items() if name[-1] == "_" != name[0]}
+        public = public_attributes(model)
         if "estimator_" in public:
             public["estimator_"] = to_record(public["estimator_"])
         record["state"] = public | (model._store_private() if isinstance(model, Estimator) else {})

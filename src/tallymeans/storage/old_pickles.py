@@ -25,6 +25,7 @@ from tallymeans.bayes.mixed.tally import Part, TableTally, blank_parts
 from tallymeans.cluster.base import BaseKMeans
 from tallymeans.cluster.update.online import OnlineState
 from tallymeans.cluster.update.summary import Summary
+from tallymeans.text.vocabulary import Vocabulary
 
 _PARTS = ("BernoulliPart", "DiscretePart", "GaussianPart", "MultinomialPart", "TextPart")
 
@@ -45,6 +46,7 @@ _OLD_NAMES: dict[str, dict[str, type]] = {
     "bayes.mixed.product": {"MixedTally": _Holder, "Product": _Holder},
     "bayes.multinomial": {"CountTally": CountTally, "Multinomial": MultinomialLikelihood},
     "cluster.stream": {"Memory": OnlineState},
+    "text.vocabulary": {"Vocabulary": Vocabulary},
 }
 
 

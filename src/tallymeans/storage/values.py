@@ -114,7 +114,7 @@ class Unpacker:
         match tag:
             case "float":
                 return float(body)
-            case "scalar":
+            case "scalar":  # of format version 1
                 return self._take(body).reshape(())[()]
             case "scalars":
                 return list(self._take(body).reshape(-1))

@@ -18,7 +18,7 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Labels, Positions
 from tallymeans._kernels.shared.text import BlockTerms, TermCounts
 from tallymeans.text.analysis import Analyzer
-from tallymeans.text.counting import map_blocks
+from tallymeans.text.counting import map_texts
 from tallymeans.text.vocabulary import Vocabulary
 
 _SAMPLED_TERMS = 2**8  # of each block, to place the shards' bounds
@@ -45,7 +45,7 @@ class Census:
             totals = kernels.cells.term_totals(rows, len(lexicon)) if keep_totals else None
             return _Block(terms, rows, totals)
 
-        for batch in map_blocks(texts, analyzer, block_of):
+        for batch in map_texts(texts, analyzer, block_of):
             self._add_terms([block.terms for block in batch])
             for terms, rows, totals in batch:
                 self.n_texts += len(rows.starts) - 1

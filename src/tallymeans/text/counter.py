@@ -291,7 +291,7 @@ class WordCounter(TextOptions, TransformerMixin, Estimator, auto_wrap_output_key
                 check_is_fitted(self)
             given = given_vocabulary(self._analyzer(), terms_in_order(self.vocabulary))
             self.__dict__.update(self._attributes(given, None))
-        learned = vars(self).get("_learned") or Vocabulary([])
+        learned = self._learned if "_learned" in vars(self) else Vocabulary([])
         if "vocabulary_" in self.__dict__ or learned.edited_columns is not None:
             read_as = {t: r for t, r in learned.read_as.items() if r not in self.vocabulary_}
             return Vocabulary(terms_in_order(self.vocabulary_), read_as)

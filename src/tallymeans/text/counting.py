@@ -22,7 +22,7 @@ _TOKEN_SIZE = 16  # in characters: each is an object
 _LONGEST_TEXT = 2**32 - 2
 
 
-def map_blocks(
+def map_texts(
     texts: Any, analyzer: Analyzer, use: Callable[[Any, TermCounts], Result]
 ) -> Iterator[list[Result]]:
     """Show `use` each block's own lexicon, and its counts of those terms. Yields in batches.
@@ -55,7 +55,7 @@ def count_known(texts: Any, analyzer: Analyzer, vocabulary: Vocabulary) -> Itera
     def place(terms: Any, rows: TermCounts) -> TermCounts:
         return kernels.cells.renumber(rows, vocabulary.columns_of(terms))
 
-    return itertools.chain.from_iterable(map_blocks(texts, analyzer, place))
+    return itertools.chain.from_iterable(map_texts(texts, analyzer, place))
 
 
 def _blocks(texts: Iterator[Any], analyzer: Analyzer, most: int) -> Iterator[list[Any]]:

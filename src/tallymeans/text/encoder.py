@@ -72,7 +72,7 @@ class Words(Encoder):
     def union(self, others: Sequence[Self]) -> Self:
         # Sorted runs, which Python's sort merges.
         words = dict.fromkeys(itertools.chain(self.words, *(other.words for other in others)))
-        return replace(self, words=sorted(words))
+        return self if len(words) == len(self.words) else replace(self, words=sorted(words))
 
     def slots_of(self, other: Self) -> Positions:
         if len(other.words) == len(self.words):

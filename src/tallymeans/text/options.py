@@ -10,7 +10,7 @@ from typing import Any
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from tallymeans._base.parameters import check_flag
+from tallymeans._base.parameters import check_flag, is_among
 from tallymeans._base.prepared import prepared
 from tallymeans._data.errors import ParameterError, refuse, warn
 from tallymeans._kernels.shared.text import Scan
@@ -150,6 +150,5 @@ def _as_analyzer(function: Callable[[Any], Any]) -> Analyzer:
 
 
 def _check(name: str, value: Any, options: tuple[Any, ...], may_be_function: bool = True) -> None:
-    is_option = isinstance(value, str | None) and value in options
-    if not (is_option or (may_be_function and callable(value))):
+    if not (is_among(value, options) or (may_be_function and callable(value))):
         refuse(name, value, " or ".join([*map(repr, options), *["a function"] * may_be_function]))

@@ -70,7 +70,7 @@ class Vocabulary:
 
     @property
     def edited_columns(self) -> dict[str, int] | None:
-        """`columns`, if a user has changed it. A plain dict there is the copy of one that was."""
+        """`columns`, if a user has changed it. A version 1 pickle holds such a one as a dict."""
         columns = vars(self).get("_columns")
         return columns if getattr(columns, "is_edited", True) else None
 

@@ -52,6 +52,9 @@ class Encoder(ABC):
 
     def only(self, kinds: Schema) -> Self:
         """For some of its columns, in this order."""
+        return self if list(kinds.items()) == list(self.kinds.items()) else self._with(kinds)
+
+    def _with(self, kinds: Schema) -> Self:
         return replace(self, kinds=kinds)
 
     def slots_of(self, other: Self) -> Positions:
@@ -77,7 +80,7 @@ class Encoder(ABC):
         """For each feature, the columns that it comes from, unless its own value says more."""
         return None if self.is_solitary else [[table.columns[name]] for name in self.kinds]
 
-    def respellings(self, earlier: Any = None) -> list[str]:
+    def respellings(self, earlier: Sequence[Self] = ()) -> list[str]:
         """Notes on new categories that differ from another only in case, width or spaces."""
         return []
 
@@ -223,23 +226,34 @@ class Levels(Encoder):
         notes = run_all(lambda span: [fill(j) for j in range(span.start, span.stop)], spans)
         return DenseRows(codes.T), list(filter(None, itertools.chain(*notes)))
 
-    def respellings(self, earlier: "Levels | None" = None) -> list[str]:
-        before, notes = dict(zip(earlier.kinds, earlier._codes, strict=True)) if earlier else {}, []
-        for (name, kind), levels in zip(self.kinds.items(), self.levels, strict=True):
-            if kind.bins or len(levels) == len(known := before.get(name, {})):
-                continue
-            alike: dict[str, list[str]] = {}
+    @functools.cached_property
+    def _spellings(self) -> dict[Hashable, dict[str, list[str]]]:
+        """By column: its categories that are text, by their bare form."""
+        found: dict[Hashable, dict[str, list[str]]] = {name: {} for name in self.kinds}
+        for alike, levels in zip(found.values(), self.levels, strict=True):
             for level in levels:
                 if isinstance(level, str):
                     alike.setdefault(bare(level), []).append(level)
-            notes += [
-                f"{' and '.join(map(repr, group))} in column {name!r}"
-                for group in alike.values()
-                if len(group) > 1 and not all(level in known for level in group)
-            ]
+        return found
+
+    def _knows(self, other: Self) -> bool:
+        codes = dict(zip(self.kinds, self._codes, strict=True))
+        columns = zip(other.kinds, other.levels, strict=True)
+        return all(level in codes.get(name, ()) for name, levels in columns for level in levels)
+
+    def respellings(self, earlier: Sequence[Self] = ()) -> list[str]:
+        if any(each._knows(self) for each in earlier):
+            return []
+        notes = []
+        for name, alike in self._spellings.items():
+            known = [each._spellings[name] for each in earlier if name in each.kinds]
+            for form, own in alike.items():
+                before = {level for spellings in known for level in spellings.get(form, ())}
+                if len(group := before.union(own)) > max(1, len(before)):
+                    notes.append(f"{' and '.join(map(repr, sorted(group)))} in column {name!r}")
         return notes
 
-    def only(self, kinds: Schema) -> Self:
+    def _with(self, kinds: Schema) -> Self:
         levels = dict(zip(self.kinds, self.levels, strict=True))
         return replace(self, kinds=kinds, levels=[levels[name] for name in kinds])
 

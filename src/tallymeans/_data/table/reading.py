@@ -44,7 +44,7 @@ def map_columns(task: Callable[[Any], Any], items: Sequence[Any], n_rows: int) -
 
 def has_names(X: Any) -> bool:
     """Whether it is a frame, or records."""
-    return nw.dependencies.is_into_dataframe(X) or _records(X) is not None
+    return nw.dependencies.is_into_dataframe(X) or _is_records(X)
 
 
 def as_table(X: Any, owner: str) -> Table:
@@ -122,36 +122,40 @@ def _opened(
     """The names of a frame's or of records' columns, and what makes a table of some of them."""
     column_of: Callable[[Any], Column]
     names: Sequence[Hashable]
-    if (records := _records(X)) is None:
+    if not _is_records(X):
         frame = _open_frame(X, needed)
         names, n_rows = frame.columns, len(frame)
         column_of = lambda name: Column.of_series(name, frame.get_column(name))  # noqa: E731
     else:
-        names, n_rows = list(dict.fromkeys(key for row in records for key in row)), len(records)
+        names, n_rows, cells_of = _open_records(X)
 
         def column_of(name: Hashable) -> Column:
-            cells = np.fromiter((row.get(name) for row in records), object, n_rows)
-            return Column(name, cells, range(n_rows))
+            return Column(name, np.fromiter(cells_of(name), object, n_rows), range(n_rows))
 
     if n_rows == 0:
         raise ValueError(f"{owner} needs at least one row, but X has none.")
     return names, lambda chosen: Table(list(map(column_of, chosen)), n_rows)
 
 
-def _records(X: Any) -> Sequence[Mapping[Hashable, Any]] | None:
-    """From one dict or labelled series, from a list of them, or from a dict of columns."""
-    if sparse.issparse(X):  # one format of which is a dict
-        return None
+def _is_records(X: Any) -> bool:
+    """One dict, a list of dicts or of labelled series, or a dict of columns."""
+    if isinstance(X, Mapping):
+        return not sparse.issparse(X)  # one format of which is a dict
+    return isinstance(X, list | tuple) and len(X) > 0 and _is_record(X[0])
+
+
+def _open_records(X: Any) -> tuple[list[Hashable], int, Callable[[Hashable], Iterable[Any]]]:
+    """The columns' names, the number of rows, and what gives a column's cells."""
     if isinstance(X, Mapping) and X and all(np.ndim(cells) == 1 for cells in X.values()):
-        if len(set(map(len, X.values()))) > 1:
+        if len(lengths := set(map(len, X.values()))) > 1:
             raise ValueError("X is a dict of columns, but they differ in length.")
-        return [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
-    rows = X if isinstance(X, list | tuple) else [X] if isinstance(X, Mapping) else ()
-    if not (len(rows) and _is_record(rows[0])):
-        return None
+        return list(X), lengths.pop(), X.__getitem__
+    rows = [X] if isinstance(X, Mapping) else X
     if not all(map(_is_record, rows)):
         raise ValueError("X mixes rows that have names for their cells with rows that have none.")
-    return [row if isinstance(row, Mapping) else row.to_dict() for row in rows]
+    records = [row if isinstance(row, Mapping) else row.to_dict() for row in rows]
+    names = list(dict.fromkeys(key for row in records for key in row))
+    return names, len(records), lambda name: (row.get(name) for row in records)
 
 
 def _is_record(row: Any) -> bool:

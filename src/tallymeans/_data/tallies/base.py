@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tallymeans._data.values import are_moderate
 from tallymeans._engine.steps import copy_into
 from tallymeans._kernels.arrays import Floats, Labels, Positions
 
@@ -25,6 +26,10 @@ class Tally:
     @property
     def nbytes(self) -> int:
         return sum(table.nbytes for table in self.tables.values())
+
+    @property
+    def is_moderate(self) -> bool:
+        return are_moderate(self.class_weights, *self.tables.values())
 
     def __add__(self, other: Self) -> Self:
         sums = {name: table + getattr(other, name) for name, table in self.tables.items()}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 
-#: Centres that are scored side by side, on any backend, divide this.
+#: Centres in a panel of a `NormTable`, as in by_norms.pxd. Every backend's search panel divides it.
 PANEL_SIZE = 16
 #: A cluster is summed afresh once this many times its size has been added and taken away.
 MOST_TURNOVER = 1e4
@@ -21,8 +21,8 @@ class SearchPlan(NamedTuple):
 
     `order` lists the centres so that each `group_size` of them share a lower bound. Hamerly's
     search has one group, in order, and may sharpen its bounds by each centre's neighbours.
-    Yinyang's may filter in 16-bit integers from the start, and may keep the rows so once the fit
-    has proved long. Bounds are kept for `n_bounded_rows`, in runs of `run_rows`.
+    Yinyang's may filter in 16-bit integers, and may keep the rows so from the first pass on.
+    Bounds are kept for `n_bounded_rows`, in runs of `run_rows`.
     """
 
     order: Labels

@@ -142,6 +142,9 @@ class BernoulliFamily(Family[PresenceTally]):
         of_present, of_absent = map(side_by_side, zip(*grid, strict=True))
         return _leave_one_out(tally, of_present, of_absent, self.binarize)
 
+    def bytes_per_alpha(self, tally: PresenceTally) -> int:
+        return 0
+
     def importance(self, tally: PresenceTally, likelihood: Any) -> Floats:
         alphas, betas = self._smoothing(self.alpha, tally.present.shape[1], 0)
         sizes = tally.class_weights[:, None] - tally.missing

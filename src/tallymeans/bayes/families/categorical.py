@@ -57,6 +57,14 @@ class CategoricalFamily(Family[CategoryTally]):
     def tally(self, labelled: LabelledRows) -> CategoryTally:
         return CategoryTally.of(labelled, 1 if self.min_categories is None else self.min_categories)
 
+    def can_take(self, tally: CategoryTally, columns: Array, values: Floats) -> bool:
+        starts, least = tally.starts, self.min_categories
+        return (
+            super().can_take(tally, columns, values)
+            and not (values >= starts[columns + 1] - starts[columns]).any()
+            and (least is None or bool((np.diff(starts) >= least).all()))
+        )
+
     def estimate(self, tally: CategoryTally) -> CategoricalLikelihood:
         n_levels, smoothed = np.diff(tally.starts), tally.counts + pseudo_counts(self.alpha, 1, 0)
         totals = np.add.reduceat(smoothed, tally.starts[:-1], axis=1)

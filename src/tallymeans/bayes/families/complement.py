@@ -43,6 +43,9 @@ class ComplementFamily(MultinomialFamily):
             _scale_to_one(weights)
         return MultinomialLikelihood(weights)
 
+    def bytes_per_alpha(self, tally: CountTally) -> int:
+        return 0
+
     def leave_one_out(self, tally: CountTally, alphas: Sequence[Any]) -> LeaveOneOut:
         counts = tally.counts
         totals = counts.sum(axis=0)

@@ -14,7 +14,7 @@ from tallymeans._data.tallies.base import Tally
 from tallymeans._data.values import Rule, locate_bad_value
 from tallymeans._engine.lanes import Data, LabelledRows
 from tallymeans._engine.rows import Rows
-from tallymeans._kernels.arrays import Floats
+from tallymeans._kernels.arrays import Array, Floats
 from tallymeans.bayes.families.likelihood import Likelihood, Scoring
 
 TallyType = TypeVar("TallyType", bound=Tally)
@@ -41,11 +41,15 @@ class Learning(ABC, Generic[TallyType, Data]):
 
     @abstractmethod
     def importance(self, tally: TallyType, likelihood: Any) -> Floats:
-        """By class and column of the tally: its evidence, in the class's average row, for that."""
+        """By class and column of the tally: the column's evidence in the class's average row."""
 
     @abstractmethod
     def locating_bad_values(self, rows: Data) -> AbstractContextManager[None]:
         """Inside it, a kernel's refusal becomes an error that names the cell."""
+
+    def bytes_per_alpha(self, tally: TallyType) -> int:
+        """What `leave_one_out` holds for each of its alphas."""
+        return tally.nbytes
 
     def shared_lengths(self, tally: TallyType) -> Callable[[LabelledRows[Data]], Floats] | None:
         """How to measure a left-out row, if longer ones make the model more overconfident."""
@@ -83,6 +87,10 @@ class Family(Learning[TallyType, Rows]):
     ) -> Likelihood:
         """From the tally of these among so many columns: of them all, unless it `is_local`."""
         return self.estimate(tally)
+
+    def can_take(self, tally: TallyType, columns: Array, values: Floats) -> bool:
+        """Whether these cells are valid, and would leave the tally's shape as it is."""
+        return not any(is_broken(values).any() for is_broken, _ in self.rules)
 
     @abstractmethod
     def store(self, tally: TallyType, likelihood: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What the Naive Bayes estimators of tables share: reading batches, and naming their evidence."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.base import NaiveBayes
 from tallymeans.bayes.explanation import Factor
+from tallymeans.bayes.mixed.backlog import TableBacklog
 from tallymeans.bayes.mixed.product import ProductLikelihood
-from tallymeans.bayes.mixed.tally import TableTally
+from tallymeans.bayes.mixed.tally import TableTally, decided
 
 
 class TableNB(TableEstimator, NaiveBayes[TableTally]):
@@ -32,35 +34,45 @@ class TableNB(TableEstimator, NaiveBayes[TableTally]):
         return self._matching(X)
 
     def _learn(
-        self,
-        labelled: LabelledRows[Table],
-        classes: Array,
-        columns: dict[str, Any],
-        earlier: TableTally | None,
+        self, labelled: LabelledRows[Table], classes: Array, columns: dict[str, Any]
     ) -> None:
-        if earlier is None:
-            self._check_model(len(classes), labelled.rows.n_columns)
-            columns = columns | {"columns_": self._decide_kinds(labelled)}
-            warn_of_dropped(type(self).__name__, columns["columns_"], self.columns)
-        table, kinds = parsed(labelled.rows, columns["columns_"], may_settle=True)
-        if earlier is None:
-            warn_of_margins(table, kinds)
-        columns = columns | {"columns_": kinds}
-        self._learn_parsed(labelled.with_rows(table), classes, columns, earlier)
-        self._warn_of_respellings(earlier)
+        self._check_model(len(classes), labelled.rows.n_columns)
+        kinds = self._decide_kinds(labelled)
+        warn_of_dropped(type(self).__name__, kinds, self.columns)
+        table, kinds = parsed(labelled.rows, kinds, may_settle=True)
+        warn_of_margins(table, kinds)
+        self._learn_parsed(labelled.with_rows(table), classes, columns | {"columns_": kinds})
+        self._warn_of_respellings(self._tally_so_far())
 
     def _learn_parsed(
-        self,
-        labelled: LabelledRows[Table],
-        classes: Array,
-        columns: dict[str, Any],
-        earlier: TableTally | None,
+        self, labelled: LabelledRows[Table], classes: Array, columns: dict[str, Any]
     ) -> None:
-        super()._learn(labelled, classes, columns, earlier)
+        super()._learn(labelled, classes, columns)
 
-    def _warn_of_respellings(self, earlier: TableTally | None = None) -> None:
-        for key, part in self._tally_so_far().parts.items():
-            known = earlier.parts[key].encoder if earlier and key in earlier.parts else None
+    def _learn_more(self, labelled: LabelledRows[Table], columns: dict[str, Any]) -> None:
+        earlier = self._current_backlog() or TableBacklog.of(self._tally_so_far())
+        table, kinds = parsed(labelled.rows, columns["columns_"], may_settle=True)
+        columns = columns | {"classes_": self.classes_, "columns_": kinds}
+        family = self._family(columns)
+        with family.locating_bad_values(table):
+            batch = family.tally(labelled.with_rows(table))
+            backlog = earlier.adding(batch)
+            if len(backlog.runs) == 1:
+                tally, columns = self._settled(backlog.tally(), columns)
+                self._publish_tally(tally, self.classes_, columns)
+            else:
+                backlog = backlog._replace(family=family, columns=columns)
+                kinds = decided(kinds, backlog.sketches)
+                self._publish_backlog(backlog, columns | {"columns_": kinds})
+        self._warn_of_respellings(batch, earlier.runs)
+
+    def _caught_up(self, backlog: TableBacklog) -> dict[str, Any]:
+        tally = self._settled(backlog.tally(), backlog.columns)[0]
+        return self._attributes(tally, backlog.family.estimate(tally))
+
+    def _warn_of_respellings(self, tally: TableTally, earlier: Sequence[TableTally] = ()) -> None:
+        for key, part in tally.parts.items():
+            known = [run.parts[key].encoder for run in earlier if key in run.parts]
             warn_of_respellings(part.encoder.respellings(known))
 
     def _likelihood(self) -> ProductLikelihood:

@@ -66,6 +66,7 @@ class MixedNB(TableNB, DiscreteNB[TableTally]):
 
     force_alpha = True
     _private_attributes = ("_is_by_name", "_mixed", "_product")
+    _tables = ("_mixed", "_product")
     _mixed: TableTally | None
 
     def __init__(
@@ -151,6 +152,8 @@ class MixedNB(TableNB, DiscreteNB[TableTally]):
             spelling = max(kind.spelling for kind in kinds)
             shared: dict[str, Any] = {"is_percent": any(kind.is_percent for kind in kinds)}
             shared["learns"] = min(kind.learns for kind in kinds)
+            if shared["learns"] == "bins":
+                shared["kind"] = "binned"  # such a part has kept no moments
             for part in parts:
                 if (kind := part.columns_.get(name)) is not None:
                     part.columns_[name] = kind._replace(
@@ -172,10 +175,7 @@ class MixedNB(TableNB, DiscreteNB[TableTally]):
         return self._mixed
 
     def _attributes(self, tally: TableTally, likelihood: ProductLikelihood) -> dict[str, Any]:
-        return self._prior_attributes(tally.class_weights) | {
-            "_mixed": tally,
-            "_product": likelihood,
-        }
+        return {"_mixed": tally, "_product": likelihood}
 
     def _traits(self) -> dict[str, Any]:
         used = {name: kind for name, kind in self.columns_.items() if kind.kind != "drop"}

@@ -14,6 +14,7 @@ from tallymeans._data.table.schema import ColumnKind, Schema
 from tallymeans._data.tallies.base import Tally, add_up, place
 from tallymeans._data.tallies.categories import CategoryTally
 from tallymeans._data.tallies.moments import MomentTally
+from tallymeans._data.values import are_moderate
 from tallymeans._engine.config import thread_count
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import DenseRows
@@ -128,8 +129,7 @@ class TableTally(Tally):
 
     def settled(self, kinds: Schema) -> tuple["TableTally", Schema]:
         """Decide the sketched columns, and give every column its place."""
-        kinds = kinds | {name: each.decide(kinds[name]) for name, each in self.sketches.items()}
-        parts, unsketched = {}, self._unsketched()
+        kinds, parts, unsketched = decided(kinds, self.sketches), {}, self.unsketched()
         for key, blank in blank_parts(kinds).items():
             own = blank.encoder.kinds
             found = [unsketched[key]] if key in unsketched else []
@@ -146,7 +146,7 @@ class TableTally(Tally):
         )
         return Part(blank.family_type, Levels({name: kind}, [kind.bins]), tally)
 
-    def _unsketched(self) -> dict[Hashable, Part]:
+    def unsketched(self) -> dict[Hashable, Part]:
         if not self.sketches:
             return self.parts
         return {
@@ -163,9 +163,15 @@ class TableTally(Tally):
     def nbytes(self) -> int:
         return sum(part.tally.nbytes for part in self.parts.values())
 
+    @property
+    def is_moderate(self) -> bool:
+        tallies = [part.tally for part in self.parts.values()]
+        tallies += [sketch.moments for sketch in self.sketches.values()]
+        return are_moderate(self.class_weights) and all(tally.is_moderate for tally in tallies)
+
     def __add__(self, other: "TableTally") -> "TableTally":
-        theirs = other._unsketched()
-        parts = {key: part.plus([theirs[key]]) for key, part in self._unsketched().items()}
+        theirs = other.unsketched()
+        parts = {key: part.plus([theirs[key]]) for key, part in self.unsketched().items()}
         sketches = {name: each + other.sketches[name] for name, each in self.sketches.items()}
         return TableTally(self.class_weights + other.class_weights, parts, sketches)
 
@@ -176,6 +182,10 @@ class TableTally(Tally):
         }
         sketches = {name: each.placed(positions, n_classes) for name, each in self.sketches.items()}
         return TableTally(place(self.class_weights, positions, n_classes), parts, sketches)
+
+
+def decided(kinds: Schema, sketches: Mapping[Hashable, Sketch]) -> Schema:
+    return kinds | {name: sketch.decide(kinds[name]) for name, sketch in sketches.items()}
 
 
 def tally_tiles(

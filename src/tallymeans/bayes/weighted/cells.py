@@ -26,7 +26,7 @@ MISSING, OTHER = "(missing)", "(other)"
 
 
 def categorical(kinds: Any) -> Levels:
-    """Its codes are one less than the cells."""
+    """The encoder of the categorical columns. Code c is cell c + 1, and a gap's -1 is cell 0."""
     own = {name: kind for name, kind in kinds.items() if kind.kind == "categorical"}
     return Levels(own, [[] for _ in own], missing_code=-1)
 
@@ -159,8 +159,8 @@ class Cells(Encoder):
     def sources(self, table: Table) -> list[list[Column]]:
         return [[table.columns[name] for name in key] for key in self.axes]
 
-    def respellings(self, earlier: Any = None) -> list[str]:
-        return self.levels.respellings(earlier and earlier.levels)
+    def respellings(self, earlier: Sequence[Self] = ()) -> list[str]:
+        return self.levels.respellings([each.levels for each in earlier])
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"categories": self.levels.stored()["categories"]}

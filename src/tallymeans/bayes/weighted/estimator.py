@@ -67,6 +67,7 @@ class WeightedNB(TableNB):
 
     calibrate = False
     _private_attributes = ("_is_by_name", "_terms", "_tally", "_product")
+    _tables = ("_tally", "_product")
     _terms: Terms
     _tally: TableTally
     class_log_prior_: Floats
@@ -155,18 +156,12 @@ class WeightedNB(TableNB):
         return decide_kinds(labelled, choices, n_rows)
 
     def _learn_parsed(
-        self,
-        labelled: LabelledRows[Table],
-        classes: Array,
-        columns: dict[str, Any],
-        earlier: TableTally | None,
+        self, labelled: LabelledRows[Table], classes: Array, columns: dict[str, Any]
     ) -> None:
-        tally = None
-        if earlier is None:
-            terms, tally = self._choose_terms(labelled, classes, columns["columns_"])
-            columns = columns | {"_terms": terms}
+        terms, tally = self._choose_terms(labelled, classes, columns["columns_"])
+        columns = columns | {"_terms": terms}
         if tally is None:
-            return super()._learn_parsed(labelled, classes, columns, earlier)
+            return super()._learn_parsed(labelled, classes, columns)
         with self._family(columns).locating_bad_values(labelled.rows), np.errstate(all="ignore"):
             self._publish_tally(tally, classes, columns)
 
@@ -225,8 +220,10 @@ class WeightedNB(TableNB):
         return self._tally
 
     def _attributes(self, tally: TableTally, likelihood: ProductLikelihood) -> dict[str, Any]:
-        log_prior = np.log(class_shares(tally.class_weights))
-        return {"class_log_prior_": log_prior, "_tally": tally, "_product": likelihood}
+        return {"_tally": tally, "_product": likelihood}
+
+    def _prior_attributes(self, class_weights: Floats) -> dict[str, Any]:
+        return {"class_log_prior_": np.log(class_shares(class_weights))}
 
     def _fixed_prior(self, n_classes: int) -> None:
         return None

@@ -144,7 +144,7 @@ def _chance_of_a_match(counts: Array) -> float:
 
 
 def _fine_bins(values: Floats) -> tuple[Bins, float]:
-    """And the chance that two rows are equal in this column."""
+    """The bins, and the chance that two rows are equal in this column."""
     present = np.sort(values[~np.isnan(values)])
     if not len(present):
         return Bins(np.zeros(0), np.zeros(1)), 1.0

@@ -16,7 +16,7 @@ from tallymeans._engine.config import kernels
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans._kernels.shared.terms import Observed
+from tallymeans._kernels.shared.weighted import Observed
 from tallymeans.bayes.mixed.tally import Part, TableTally
 from tallymeans.bayes.weighted.cells import CellFamily, Cells, coarser
 from tallymeans.bayes.weighted.observations import Observations, last_of_each, observe
@@ -31,12 +31,18 @@ from tallymeans.bayes.weighted.terms import (
     in_cell_order,
 )
 from tallymeans.bayes.weighted.words import UnitWords, WordFamily
-from tallymeans.bayes.weighting import Problem, Weighting, fit_weights, padded, rival_probabilities
+from tallymeans.bayes.weighting import (
+    FittedWeights,
+    Problem,
+    fit_weights,
+    padded,
+    rival_probabilities,
+)
 
-#: Of smoothing, in ranks. A column of numbers has a term for each of the first.
+#: Smoothing widths, in ranks. A column of numbers has one term for each of `_WIDTHS`.
 _WIDTHS, _PAIR_WIDTH = (0.0, 0.05), 0.04
 _PAIR_CELLS = 32  # along an axis
-_CAUTION = 1.2  # how many times what chance gives the pairs must gain
+_CAUTION = 1.2  # a pair must gain this many times what chance would give it
 _LEAST_ROWS_FOR_PAIRS = 100
 #: Nanoseconds that a round may spend on trying pairs, though each column is always in a few.
 _SEARCH_COST, _LEAST_PARTNERS = 3e8, 4
@@ -54,7 +60,7 @@ def choose_terms(
     class_factors: Floats,
     max_pairs: int,
 ) -> tuple[Terms, TableTally | None]:
-    """And the rows' tally under those terms, if none was left out of the sample."""
+    """The terms, and the rows' tally under them if the sample held every row."""
     observations = observe(whole, kinds)
     selection = _Selection(observations, kinds, class_factors, max_pairs)
     if selection.n_pairs:
@@ -94,7 +100,9 @@ class _Selection:
         ]
         self._usual = [_USUAL_WORD_WEIGHT] * self._n_word_terms
         self._usual += [_USUAL_WEIGHT / len(self._widths(name)) for (name,), _ in singles]
-        self._weighting = Weighting(np.array(self._usual) / max(1, len(kinds) / 10), np.zeros(k))
+        self._weighting = FittedWeights(
+            np.array(self._usual) / max(1, len(kinds) / 10), np.zeros(k)
+        )
         self._add(singles)
 
     def _blank_problem(self, room: int) -> Problem:

@@ -13,7 +13,7 @@ from tallymeans._data.tallies.counts import CountTally
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
-from tallymeans._kernels.shared.terms import WordCounts, word_groups
+from tallymeans._kernels.shared.weighted import WordCounts, word_groups
 from tallymeans.bayes.families.multinomial import MultinomialFamily, MultinomialLikelihood
 from tallymeans.bayes.weighted.terms import WORD_BANDS, WORD_SMOOTHINGS
 from tallymeans.text.analysis import Analyzer

@@ -17,13 +17,11 @@ def blank_codebook(rows: Rows, n_centres: int) -> Codebook:
 
 
 def codebook_for(rows: Rows, centres: Floats) -> Codebook:
-    codebook = blank_codebook(rows, len(centres))
-    codebook.move_to(centres)
-    return codebook
+    return SparseCodebook.of(centres) if isinstance(rows, SparseRows) else DenseCodebook(centres)
 
 
 def lasting_codebook(rows: Rows, centres: Floats) -> Codebook:
     """For many calls, on rows of this kind."""
     if isinstance(rows, SparseRows):
-        return codebook_for(rows, centres)
+        return SparseCodebook.of(centres)
     return DenseCodebook(centres, is_lasting=True)

@@ -47,6 +47,9 @@ class Assigner(ABC):
     @abstractmethod
     def assignment(self) -> Assignment: ...
 
+    def _are_filled(self) -> bool:
+        return bool(self.sizes[self.sizes.argmin()])
+
     def advance(self) -> Step:
         """One of Lloyd's iterations."""
         if self.is_saturated:
@@ -73,7 +76,7 @@ class Assigner(ABC):
         """
         self.is_saturated, self.sizes = False, self._assign()
         for _ in range(len(self.sizes)):
-            if self.sizes[self.sizes.argmin()]:
+            if self._are_filled():
                 return
             empty = np.flatnonzero(self.sizes == 0)
             if len(refills := self._farthest_rows(len(empty))) == 0:

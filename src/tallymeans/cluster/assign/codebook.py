@@ -66,6 +66,13 @@ class Codebook(ABC):
     def row_cost(self, rows: Rows, n_centres: int) -> float:
         return 2 + n_centres / 4 + rows.cells_per_row * self.cell_cost(n_centres)
 
+    def labels_of(self, rows: Rows) -> Labels:
+        self.assign(rows, labels := np.zeros(rows.n_rows, np.int32))
+        return labels
+
+    def distances_to_first(self, rows: Rows) -> Floats:
+        return self.own_distances(rows, np.zeros(rows.n_rows, np.int32))
+
     def own_distances(self, rows: Rows, labels: Labels) -> Floats:
         sq_distances = np.empty(rows.n_rows)
         cost = self.row_cost(rows, 1)

@@ -44,7 +44,10 @@ class DenseCodebook(Codebook):
         return self._centres
 
     def move_to(self, centres: Floats) -> None:
-        self._centres = as_contiguous(centres)
+        self.move_to_contiguous(as_contiguous(centres))
+
+    def move_to_contiguous(self, centres: Floats) -> None:
+        self._centres = centres
         self._table: Floats | None = None
         self._norm_table: NormTable | None = None
         self._sieve: Sieve | None = None
@@ -98,6 +101,7 @@ class DenseCodebook(Codebook):
 
     def forget_rows(self) -> None:
         """After a search, make ready for as many other rows, or fewer."""
+        # The old plan would keep the user's batch alive.
         self._plan = partial(plan_search, bounded_rows=None)
         if self._search is not None:
             self._search[0].forget_bounds()

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from tallymeans.cluster.assign.dense import DenseCodebook
 from tallymeans.cluster.assign.plan import most_run_rows
 from tallymeans.cluster.assign.sparse import SparseCodebook
 from tallymeans.cluster.metric import Points
-from tallymeans.cluster.update.sums import DenseSums, Step
+from tallymeans.cluster.update.sums import DenseSums, Means, Step
 
 
 class InMemoryAssigner(Assigner):
@@ -56,17 +57,20 @@ class DenseAssigner(InMemoryAssigner):
         #: The label under which each row is in the sums, while it is being moved.
         self._previous = np.full_like(self.labels, -1)
         self._is_first = True
+        #: The next means, and the last: the two take turns, so that a step allocates nothing.
+        self._means, self._last = Means.like(centres), Means.like(centres)
 
     @functools.cached_property
-    def _blocks(self) -> tuple[list[slice], bool]:
-        """And whether they are the sums' stripes, so that one job can do both halves of a step."""
-        rows, (_, cost, unit) = self.points.rows, self.codebook.search()
-        stripes = self._sums.stripes_as_blocks(cost)
-        return stripes or shrinking_spans(rows.n_rows, cost, unit, rows.block_limit), bool(stripes)
+    def _job(self) -> tuple[Any, list[slice], bool]:
+        """The search and its blocks. If those are the sums' stripes, it can update the sums too."""
+        rows, (search, cost, unit) = self.points.rows, self.codebook.search()
+        if stripes := self._sums.stripes_as_blocks(cost):
+            return search, stripes, True
+        return search, shrinking_spans(rows.n_rows, cost, unit, rows.block_limit), False
 
     def _assign(self) -> Floats:
         rows, sums, labels, previous = self.points.rows, self._sums, self.labels, self._previous
-        search, (blocks, is_one_job) = self.codebook.search()[0], self._blocks
+        (search, blocks, is_one_job), centres = self._job, self.codebook.centres
 
         def assign(span: slice) -> int | None:
             block, before = rows.block(span), None if self._is_first else previous[span]
@@ -76,18 +80,22 @@ class DenseAssigner(InMemoryAssigner):
             return n_moved
 
         require(None not in (counts := run_all(assign, blocks)))
-        n_moved = sum(filter(None, counts))
-        if not is_one_job and (n_moved or self._is_first):
-            sums.move_rows(previous, rows.n_rows if self._is_first else 2 * n_moved)
+        if not is_one_job and (self._is_first or any(counts)):
+            n_updates = rows.n_rows if self._is_first else 2 * sum(filter(None, counts))
+            sums.move_rows(previous, n_updates)
         self._is_first = False
-        self._means, self._report = sums.exact_means(self.codebook.centres, self.metric.style)
-        return self._report.weights
+        sums.exact_means(centres, self.metric.style, self._means)
+        self._step = Step.of(self._means.report)
+        return self._step.weights
+
+    def _are_filled(self) -> bool:
+        return self._step.are_filled
 
     def _update(self) -> Step:
-        step = Step.of(self._report)
-        if step.shift:
-            self.codebook.move_to(self._means)
-        return step
+        if self._step.shift:
+            self.codebook.move_to_contiguous(self._means.centres)
+            self._means, self._last = self._last, self._means
+        return self._step
 
 
 class SparseAssigner(InMemoryAssigner):

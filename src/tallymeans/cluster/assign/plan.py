@@ -50,7 +50,7 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         n_scans = k / PANEL_SIZE / 2  # bounds spare at least half
     uses_i16 = may_quantize and _repays_i16(n_scans, d)
     run_rows = min(_YINYANG_RUN_ROWS, _run_rows(d * (2 if keeps_i16 and uses_i16 else 4)))
-    n_groups = math.ceil(k / group_size)
+    n_groups, uses_i16 = math.ceil(k / group_size), uses_i16 or keeps_i16
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_i16, keeps_i16)
 
 

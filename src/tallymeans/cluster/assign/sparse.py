@@ -31,6 +31,11 @@ class SparseCodebook(Codebook):
             np.zeros((2, n_centres)),
         )
 
+    @staticmethod
+    def of(centres: Array) -> "SparseCodebook":
+        (codebook := SparseCodebook(*centres.shape)).move_to(centres)
+        return codebook
+
     @property
     def centres(self) -> Floats:
         return self._held.table.T
@@ -48,6 +53,12 @@ class SparseCodebook(Codebook):
         k = self.n_centres
         one_each = Members(positions, np.arange(2 * k + 1) // 2)
         self.average(rows, one_each, None, np.arange(k), CentreStyle(), MeanReport.blank(k))
+
+    def move_some(self, chosen: Positions, rows: Rows, style: CentreStyle) -> None:
+        """Move these centres, which are in order, each to its row."""
+        starts = chosen.searchsorted(np.arange(2 * self.n_centres + 1) // 2)
+        one_each = Members(np.arange(len(chosen)), starts)
+        self.average(rows, one_each, None, chosen, style, MeanReport.blank(self.n_centres))
 
     def average(
         self,
@@ -79,7 +90,7 @@ class SparseCodebook(Codebook):
 
         require(None not in map_blocks(rows, task, self.row_cost(rows, self.n_centres) / 2))
 
-    def as_rows(self, chosen: Positions) -> Rows:
+    def as_rows(self, chosen: Positions) -> SparseRows:
         table = self._held.table
         is_held = np.unpackbits(self._held.support[chosen].view(np.uint8), bitorder="little")
         row, column = np.divmod(np.flatnonzero(is_held.view(bool)), len(is_held) // len(chosen))

@@ -194,7 +194,7 @@ class MixedKMeans(TableEstimator, Clusterer):
             return gaps.nearest(self._features, encoded, self._centres)
 
     def predict(self, X: Any) -> Labels:
-        """The nearest centre of each row, by the cells that it has. Ties go to the lowest index."""
+        """The nearest centre of each row, by the cells that it has."""
         return self._nearest(self._encoded(X))[0]
 
     def transform(self, X: Any) -> Floats:

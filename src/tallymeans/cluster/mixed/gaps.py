@@ -38,8 +38,8 @@ def each_block(
 
 def nearest(features: Features, encoded: Encoded, centres: Floats) -> tuple[Labels, Floats]:
     """Each row's centre, and its squared distance."""
-    codebook, labels = codebook_for(rows := encoded.rows, centres), np.zeros(rows.n_rows, np.int32)
-    codebook.assign(rows, labels)
+    codebook = codebook_for(rows := encoded.rows, centres)
+    labels = codebook.labels_of(rows)
     least, gappy = codebook.own_distances(rows, labels), encoded.gappy_rows()
     if len(gappy):
         labels[gappy], least[gappy] = _nearest_by_cells(features, encoded.take(gappy), centres)

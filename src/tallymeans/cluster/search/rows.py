@@ -15,7 +15,7 @@ from tallymeans._kernels.shared.search import FRAME_ROWS, Quantized, frame_of
 from tallymeans.cluster.assign.plan import bytes_for_bounds
 from tallymeans.cluster.metric import Points
 
-_ROW_UPKEEP = 40  # bytes: its size, and what a round of refinement needs
+_ROW_UPKEEP = 40  # bytes beside a row's cells: its unit and norm, and refinement's arrays
 
 
 class TooFineError(Exception):

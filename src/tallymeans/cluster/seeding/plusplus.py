@@ -118,7 +118,7 @@ def plusplus_rows(
     chosen = np.full(k, _draw_by_weight(rows.n_rows, weights, random))
     first = blank_codebook(rows, 1)
     first.move_to_rows(rows, chosen[:1])
-    closest = first.own_distances(rows, np.zeros(rows.n_rows, np.int32))
+    closest = first.distances_to_first(rows)
     errors = closest if weights is None else closest * weights
     errors = np.add.reduceat(errors, np.arange(0, rows.n_rows, CHUNK_ROWS))
     require(errors.sum() < math.inf)
@@ -213,7 +213,7 @@ def _draw_by_error(
     positions = chunks[:, None] * CHUNK_ROWS + np.arange(CHUNK_ROWS)
     inside = positions < rows.n_rows
     positions *= inside
-    fresh = latest.own_distances(rows.take(positions.ravel()), np.zeros(positions.size, np.int32))
+    fresh = latest.distances_to_first(rows.take(positions.ravel()))
     errors = np.minimum(closest[positions], fresh.reshape(positions.shape)) * inside
     running = np.cumsum(errors if weights is None else errors * weights[positions], axis=1)
     # Rounding must not carry a goal to a row that has no error.

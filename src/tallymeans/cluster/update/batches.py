@@ -83,8 +83,7 @@ def best_start(
     judge, best, least = sampler.sample(size), None, math.inf
     for _ in range(n_starts):
         start = start_from(init, k, X, sampler.sample(size), sampler.random)
-        codebook, labels = codebook_for(judge.rows, start), np.zeros(judge.rows.n_rows, np.int32)
-        codebook.assign(judge.rows, labels)
+        labels = (codebook := codebook_for(judge.rows, start)).labels_of(judge.rows)
         error = weighted_sum(codebook.own_distances(judge.rows, labels), judge.weights)
         if error < least * (1 - LEAST_GAIN):
             best, least = start, error

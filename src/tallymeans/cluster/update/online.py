@@ -17,7 +17,7 @@ from tallymeans.cluster.assign.codebook import Codebook
 from tallymeans.cluster.assign.sparse import SparseCodebook
 from tallymeans.cluster.metric import Points
 from tallymeans.cluster.seeding.plusplus import random_rows
-from tallymeans.cluster.update.sums import DenseSums, Step
+from tallymeans.cluster.update.sums import DenseSums, Means, Step
 
 _AUTO_LIGHT = 0.05  # of the mean weight
 #: Of the way to a row of the cluster, on either side of its centre. In many dimensions, a longer
@@ -56,9 +56,11 @@ class OnlineUpdater:
         batch = batch._replace(metric=type(batch.metric)(float32=False))
         rows, k = batch.rows, self.codebook.n_centres
         if labels is None:
-            self.codebook.assign(rows, labels := np.zeros(rows.n_rows, np.int32))
+            labels = self.codebook.labels_of(rows)
         step = Step.of(self._blend(batch, labels, as_contiguous(self.state.weights)))
         weights, errors = step.weights, step.errors
+        #: Which centres this batch has moved.
+        self.is_moved = weights > 0
         require(step.error < np.inf)
         n_unreviewed = self.state.n_unreviewed + rows.n_rows
         # A review reads all the centres' cells, so it waits longer among sparse rows.
@@ -81,9 +83,10 @@ class OnlineUpdater:
         if not isinstance(codebook, SparseCodebook):
             sums = DenseSums(LabelledRows(rows, labels, k, weights), codebook.centres)
             sums.add_all()
-            means, report, _ = sums.means(codebook.centres, metric.style, inherited)
-            codebook.move_to(means)
-            return report._replace(errors=sums.totals("sq_sum"))
+            means = Means.like(codebook.centres)
+            sums.means(codebook.centres, metric.style, means, inherited)
+            codebook.move_to(means.centres)
+            return means.report._replace(errors=sums.totals("sq_sum"))
         sq_distances, report = codebook.own_distances(rows, labels), MeanReport.blank(k)
         errors = np.bincount(labels, sq_distances if weights is None else sq_distances * weights, k)
         labelled, nowhere = Labelled(labels, weights, range(k)), np.full_like(labels, -1)
@@ -137,3 +140,4 @@ class OnlineUpdater:
         centres = copied(self.codebook.centres)
         centres[chosen] = batch.metric.centres(places)
         self.codebook.move_to(centres)
+        self.is_moved[chosen] = True

@@ -32,12 +32,22 @@ class Step(NamedTuple):
     shift: float  # the sum of those
     error: float
     relative_move: float  # the mean of each squared move over its own cluster's variance
+    are_filled: bool  # whether every cluster has weight
 
     @staticmethod
     def of(report: MeanReport) -> "Step":
         return Step(
             report.weights, report.errors, report.sq_shifts, *kernels.means.add_up_step(report)
         )
+
+
+class Means(NamedTuple):
+    centres: Floats
+    report: MeanReport
+
+    @staticmethod
+    def like(centres: Floats) -> "Means":
+        return Means(np.empty(centres.shape), MeanReport.blank(len(centres)))
 
 
 class DenseSums:
@@ -61,6 +71,7 @@ class DenseSums:
         self._spans = even_spans(k, 30 + d * (3 + 2 * n_stripes))
         sums = np.zeros((*shape, d)), np.zeros(shape, CLUSTER_STATS)
         self.tables = ClusterSums(anchors, *sums, np.array(self._starts, np.int64))
+        self._find_means = partial(kernels.means.find_means, self.tables)
 
     def stripes_as_blocks(self, cost: float) -> list[slice] | None:
         """Runs of whole stripes, if at this cost a row they are short enough, and enough."""
@@ -118,32 +129,28 @@ class DenseSums:
                 )
 
     def means(
-        self, old: Floats, style: CentreStyle, inherited: Floats | None = None
-    ) -> tuple[Floats, MeanReport, bool]:
-        """The centres that follow `old`, their report, and whether any sums have lost digits.
+        self, old: Floats, style: CentreStyle, out: Means, inherited: Floats | None = None
+    ) -> bool:
+        """Write the centres that follow `old`. Returns whether any sums have lost digits.
 
         With `inherited`, each anchor counts with that weight.
         """
-        new, report = np.empty(old.shape), MeanReport.blank(len(old))
-        find_means = partial(
-            kernels.means.find_means, self.tables, inherited, old, style, new, report
-        )
-        return new, report, any(run_all(find_means, self._spans))
+        return any(run_all(partial(self._find_means, inherited, old, style, *out), self._spans))
 
-    def exact_means(self, old: Floats, style: CentreStyle) -> tuple[Floats, MeanReport]:
+    def exact_means(self, old: Floats, style: CentreStyle, out: Means | None = None) -> Means:
         """Sums that have lost digits are first made afresh.
 
         They are taken about a member, which is exact if all are equal. If that one turns out to be
         an outlier, they are taken about the mean.
         """
-        new, report, have_lost_digits = self.means(old, style)
-        if have_lost_digits:
-            self.recompute(report.needs_recompute)
-            new, report, have_lost_digits = self.means(old, style)
-        if have_lost_digits:
-            self.recompute(report.needs_recompute, self.means(old, CentreStyle())[0])
-            new, report, _ = self.means(old, style)
-        return new, report
+        out = out or Means.like(old)
+        if self.means(old, style, out):
+            self.recompute(out.report.needs_recompute)
+            if self.means(old, style, out):
+                self.means(old, CentreStyle(), plain := Means.like(old))
+                self.recompute(out.report.needs_recompute, plain.centres)
+                self.means(old, style, out)
+        return out
 
     def recompute(self, is_chosen: Array, anchors: Floats | None = None) -> None:
         """Sum these clusters afresh: about the given anchors, or else each about a member."""

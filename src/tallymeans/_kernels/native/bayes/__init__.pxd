@@ -9,3 +9,4 @@
 # decide.pyx turns scores into classes and probabilities. screen.pyx skips most of the scoring when
 # only the best class of a wide row is wanted. bins.pyx cuts a table's columns of numbers.
 # evidence.pyx makes WeightedNB's tables and leaves rows out of them, and loss.pyx weighs those.
+# smoothed_logs.pyx sums the leave-one-out scores of Bernoulli and complement models.

@@ -99,7 +99,7 @@ def mdl_cuts(weights, is_start):
     cdef double *running = <double *>scratch(owner, 2 * k * sizeof(double))
     cdef double tie = TIE
     with nogil:
-        # A cut leaves the sides from the left of its left part as they are.
+        # After a cut, `left` still holds for the left part, so only `right` is summed again.
         while first < m:
             starts[first], stop = True, first + 1
             while stop < m and not starts[stop]:

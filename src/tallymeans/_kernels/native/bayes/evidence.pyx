@@ -1,8 +1,8 @@
 """Tables of evidence from counts, and each row's evidence when it is left out of them.
 
-A column's evidence for a class is log(1 + count / pseudo-count), with a pseudo-count in proportion
-to the class. A pair's is log((count + 1) / (expected + 1)), were its columns independent in the
-class. Either is 0 for a cell with no counts near it.
+A column's evidence for a class is log(1 + count / pseudo-count), with a pseudo-count of 1/2 for a
+class of typical size, and in proportion for others. A pair's is log((count + 1) / (expected + 1)),
+were its columns independent in the class. Either is 0 for a cell with no counts near it.
 
 Counts are smoothed along each axis first: decays[i] is the share that passes between cells i - 1
 and i. A cell keeps all its own count, so leaving a row out takes its amount off that one cell.
@@ -15,7 +15,7 @@ from libc.string cimport memset
 from read.arrays cimport doubles, floats, ints, longs, pointer, scratch
 from read.sparse cimport Cells, Sparse, open_sparse, read_cells
 
-from tallymeans._kernels.shared.terms import GONE
+from tallymeans._kernels.shared.weighted import GONE
 
 cnp.import_array()
 

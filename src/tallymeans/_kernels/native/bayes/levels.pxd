@@ -61,7 +61,7 @@ cdef inline bint load_codes(CodeTile *codes, Py_ssize_t first_row) noexcept nogi
         code = f64_load(values + i)
         excess = ((code + rounder) - rounder) - code
         bad |= f64_below(code, f64_broadcast(0)) | f64_below(f64_broadcast(DBL_MAX), code)
-        bad |= f64_below(f64_broadcast(0), f64_max(excess, -excess)) & f64_below(code, rounder)
+        bad |= f64_below(f64_broadcast(0), f64_abs(excess)) & f64_below(code, rounder)
     return not bad
 
 

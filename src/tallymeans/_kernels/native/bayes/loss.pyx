@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t
 from read.arrays cimport doubles, floats, ints, scratch
 from simd cimport *
 
-from tallymeans._kernels.shared.terms import LEAST_PROBABILITY
+from tallymeans._kernels.shared.weighted import LEAST_PROBABILITY
 
 cnp.import_array()
 

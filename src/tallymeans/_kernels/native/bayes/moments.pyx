@@ -61,7 +61,7 @@ def add_moments(block, labelled, class_weights, moments, stored):
                     values = add_vector(
                         of_class, i, f64_load_up_to(cells.values + i, d - i), weight
                     )
-                    largest = f64_max(largest, f64_max(values, -values))
+                    largest = f64_max(largest, f64_abs(values))
         bad |= f64_sum(largest * f64_broadcast(0)) != 0
     return not bad
 

@@ -7,6 +7,9 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "runtime/turnstile.h":
     pass
 
+cdef enum:
+    HUGE_PAGE = 1 << 21
+
 
 cdef inline void *pointer(cnp.ndarray array, int dtype, Py_ssize_t size) except? NULL:
     """Point into a contiguous array of at least `size` items. None gives NULL."""
@@ -46,7 +49,9 @@ cdef inline void *records(cnp.ndarray array, Py_ssize_t item_size, Py_ssize_t si
 
 cdef inline void *scratch(list owner, Py_ssize_t n_bytes) except NULL:
     """Zeroed memory on a cache line, with a line to spare, that lives as long as `owner`."""
-    cdef cnp.npy_intp size = n_bytes + 128
+    # Much memory fills whole huge pages: a ragged end would take hundreds of faults.
+    cdef size_t unit = HUGE_PAGE if n_bytes >= 16 * HUGE_PAGE else 64
+    cdef cnp.npy_intp size = n_bytes + 2 * unit
     cdef cnp.ndarray memory = cnp.PyArray_ZEROS(1, &size, cnp.NPY_UINT8, 0)
     owner.append(memory)
-    return <void *>((<size_t>cnp.PyArray_DATA(memory) + 63) // 64 * 64)
+    return <void *>((<size_t>cnp.PyArray_DATA(memory) + unit - 1) & ~(unit - 1))

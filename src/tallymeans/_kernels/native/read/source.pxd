@@ -33,7 +33,7 @@ cdef inline Cells cells_of(Source *source, Py_ssize_t row) noexcept nogil:
 cdef inline Py_ssize_t next_owned(
     const Source *source, const Labelled *rows, Py_ssize_t row
 ) noexcept nogil:
-    """The next row that the call owns. If any are passed over, the processor must be told."""
+    """The next row that the call owns, prefetched if rows were skipped to reach it."""
     cdef Py_ssize_t found = row + 1
     while found < source.n_rows and not owns(rows, rows.labels[found]):
         found += 1

@@ -77,6 +77,7 @@ cdef extern from "simd/simd.h" nogil:
 
     f32s f32_tag(f32s v, int32_t mask, i32s tag)
     f32s f32_abs(f32s v)
+    f64s f64_abs(f64s v)
     i32s f32_bits(f32s v, int32_t mask)
     f64s f64_shift_left(f64s v, int bits)
     i64s f64_exponent(f64s v)
@@ -86,10 +87,6 @@ cdef extern from "simd/simd.h" nogil:
     int count_bits "__builtin_popcount"(unsigned bits)
     int lowest_bit "__builtin_ctzll"(unsigned long long bits)
 
-    f32s f32_evens(f32s a, f32s b)
-    f32s f32_odds(f32s a, f32s b)
-    i32s i32_evens(i32s a, i32s b)
-    i32s i32_odds(i32s a, i32s b)
     f32s f32_evens_at(int level, f32s a, f32s b)
     f32s f32_odds_at(int level, f32s a, f32s b)
     f64s f64_evens_at(int level, f64s a, f64s b)

@@ -253,6 +253,7 @@ PRIMITIVE f64s f64_select(i64s mask, f64s yes, f64s no) {
 /* Bits. A tag is a small integer kept in a float's last bits, so that min carries it along. */
 PRIMITIVE f32s f32_tag(f32s v, int32_t mask, i32s tag) { return (f32s)(((i32s)v & ~mask) | tag); }
 PRIMITIVE f32s f32_abs(f32s v) { return (f32s)((i32s)v & INT32_MAX); }
+PRIMITIVE f64s f64_abs(f64s v) { return (f64s)((i64s)v & INT64_MAX); }
 PRIMITIVE i32s f32_bits(f32s v, int32_t mask) { return (i32s)v & mask; }
 PRIMITIVE f64s f64_shift_left(f64s v, int bits) { return (f64s)((i64s)v << bits); }
 
@@ -266,7 +267,7 @@ PRIMITIVE f64s f64_scaled_down(f64s v, i64s exponent) {
 }
 PRIMITIVE f64s f64_from_whole(i64s v) { return (f64s)(v | 1075LL << 52) - 0x1p52; }
 
-/* Across lanes. evens and odds deal out the lanes of a, then those of b. */
+/* Across lanes. A deal de-interleaves: evens(a, b) is a0 a2 ... b0 b2 ..., and odds the rest. */
 PRIMITIVE f32s f32_evens(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(0)); }
 PRIMITIVE f32s f32_odds(f32s a, f32s b) { return SHUFFLE(i32s, a, b, F32_EVERY_OTHER(1)); }
 PRIMITIVE i32s i32_evens(i32s a, i32s b) { return (i32s)f32_evens((f32s)a, (f32s)b); }

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import cells
-from tallymeans._kernels.shared.terms import GONE, Observed, WordCounts, rivals_of, word_groups
+from tallymeans._kernels.shared.weighted import GONE, Observed, WordCounts, rivals_of, word_groups
 
 
 def add_table(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from tallymeans._kernels.arrays import Array, Floats, Labels
-from tallymeans._kernels.shared.terms import LEAST_PROBABILITY, rivals_of
+from tallymeans._kernels.shared.weighted import LEAST_PROBABILITY, rivals_of
 
 
 def log_loss(

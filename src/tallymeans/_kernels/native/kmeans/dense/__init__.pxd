@@ -7,7 +7,7 @@
 #         +- hamerly.pxd   few centres or columns: one lower bound a row, rows across the lanes
 #         +- yinyang.pxd   otherwise: one for each group of centres, centres across the lanes
 #         |      pack_rows.pxd     active rows to float32, or on to 16 bits (quantize_i16.pxd)
-#         |      microkernel.pxd   a few rows times a panel of 16 centres
+#         |      microkernel.pxd   a few rows times a panel of 8 centres, or 16 on AVX-512
 #         |      lookahead.pxd     meanwhile, fetch the next run's active rows
 #     panels.pxd      rerank near ties by the distance that decides (deciding.pxd)
 #

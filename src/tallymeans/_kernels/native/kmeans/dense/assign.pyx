@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from kmeans.dense.bounds cimport Run, Runs, open_runs, prepare_run
 from kmeans.dense.hamerly cimport BATCH, Hamerly, open_hamerly, search_hamerly
-from kmeans.dense.pack_centres cimport finish_move, move_centres, open_panels
+from kmeans.dense.pack_centres cimport finish_move, move_centres, open_panels, start_filter
 from kmeans.dense.pack_rows cimport KeptRows
 from kmeans.dense.panels cimport PANEL, Panels
 from kmeans.dense.quantize_i16 cimport Size
@@ -23,7 +23,6 @@ I16_IS_FASTER = PAIRS_BEAT_FLOATS
 
 cdef enum:
     NEAR_TIE_COST = 12  # a rerank costs about what 16-bit integers save in this many group scans
-    PASSES_TO_KEEP = 2  # a fit that loads the rows fewer times would not repay keeping them in i16
 
 
 @cython.final
@@ -34,21 +33,25 @@ cdef class Search:
     cdef list owner
     cdef float *bounds
     cdef KeptRows kept
-    cdef bint is_hamerly, bounds_hold, uses_i16, may_keep_i16
-    cdef Py_ssize_t run_rows, n_bounded_rows, n_loaded
-    cdef Py_ssize_t i16_saving  # less what their near ties have cost
+    cdef bint is_hamerly, bounds_hold, uses_i16
+    cdef Py_ssize_t run_rows, n_bounded_rows
+    # Group scans made in 16 bits, less the cost of their near ties. Below 0, float32 takes over.
+    cdef Py_ssize_t i16_saving
 
     def __cinit__(self, centres, plan):
         self.owner = []
         self.is_hamerly, self.run_rows = plan.is_hamerly, plan.run_rows
         self.uses_i16 = plan.uses_i16 and PAIRS_BEAT_FLOATS
-        self.may_keep_i16 = plan.keeps_i16 and PAIRS_BEAT_FLOATS
         self.n_bounded_rows = plan.n_bounded_rows
-        self.i16_saving = 0 if plan.n_bounded_rows else 64 * NEAR_TIE_COST  # one row proves nothing
+        # Without bounds it starts in credit, so that a few small calls cannot turn 16 bits off.
+        self.i16_saving = 0 if plan.n_bounded_rows else 64 * NEAR_TIE_COST
         open_panels(&self.panels, centres, plan, self.owner)
         cdef Py_ssize_t n_rows = round_up(self.n_bounded_rows, self.run_rows)
         if n_rows:
             self.bounds = <float *>scratch(self.owner, n_rows * (1 + plan.n_groups) * sizeof(float))
+        if self.uses_i16 and plan.keeps_i16:
+            self.kept.quantized = <int32_t *>scratch(self.owner, n_rows * self.panels.i16_step * 4)
+            self.kept.sizes = <Size *>scratch(self.owner, n_rows * sizeof(Size))
 
     def move(self, centres, slots):
         """Reads those slots' rows of centres (k, d). Threads may move different slots at once."""
@@ -64,21 +67,9 @@ cdef class Search:
             self.bounds_hold = finish_move(&self.panels)
         # A new frame makes every row active, and so quantizes them all again.
         self.kept.is_filled = self.kept.quantized != NULL and self.bounds_hold
-        if self.may_keep_i16 and self.n_loaded >= PASSES_TO_KEEP * self.n_bounded_rows:
-            self.start_keeping_rows()
 
     def forget_bounds(self):
-        self.bounds_hold, self.may_keep_i16, self.kept.is_filled = False, False, False
-
-    cdef start_keeping_rows(self):
-        cdef Py_ssize_t centre, n_rows = self.n_bounded_rows
-        self.kept.quantized = <int32_t *>scratch(self.owner, n_rows * self.panels.i16_step * 4)
-        self.kept.sizes = <Size *>scratch(self.owner, n_rows * sizeof(Size))
-        self.uses_i16, self.may_keep_i16 = True, False
-        # This makes every row active, so that it is quantized, but leaves the lower bounds
-        # standing.
-        for centre in range(self.panels.n_centres):
-            self.panels.drift[centre] = INFINITY
+        self.bounds_hold = self.kept.is_filled = False
 
     def assign(self, source, labels, previous, Py_ssize_t first_row):
         """Reads source (n, d). Updates labels (n,), and writes what they were to previous (n,)."""
@@ -107,7 +98,7 @@ cdef class Search:
         cdef int32_t *before = <int32_t *>scratch(owner, rows_held * sizeof(int32_t))
         cdef Run *run
         cdef Run *following
-        cdef Py_ssize_t number, i, n_moved = 0, n_active = 0
+        cdef Py_ssize_t number, i, n_moved = 0
         cdef bint valid = True
         with nogil:
             following = prepare_run(&runs, 0)
@@ -121,10 +112,8 @@ cdef class Search:
                 else:
                     search_yinyang(run, following, &yinyang)
                 valid &= run.valid
-                n_active += run.n_active
                 for i in range(run.n_rows):
                     n_moved += before[i] != run.labels[i]
-        self.n_loaded += n_active
         if self.uses_i16:
             self.kept.most_lost = max(self.kept.most_lost, yinyang.packed.kept.most_lost)
             # Without bounds, groups are few and large, so a rerank measures most of the centres.
@@ -132,7 +121,8 @@ cdef class Search:
             self.i16_saving += yinyang.n_filtered - tie_cost * yinyang.n_near_ties
             # Clusters that are tiny beside the gaps between them need float32's finer filter.
             if self.i16_saving < 0:
-                self.uses_i16 = self.may_keep_i16 = False
+                start_filter(&self.panels)
+                self.uses_i16 = False
         return n_moved if valid else None
 
     cdef float *bounds_from(self, Py_ssize_t first_row, Py_ssize_t n_rows) except? NULL:

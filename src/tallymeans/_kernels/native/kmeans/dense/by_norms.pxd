@@ -98,7 +98,7 @@ cdef inline void hold_row(
             f64_store(row + j, x)
             total = f64_fma(x, x, total)
             # A NaN may pass for 0 here, since it spoils the norm.
-            if not skips_zeros or f64_below(f64_broadcast(0), f64_max(x, -x)):
+            if not skips_zeros or f64_below(f64_broadcast(0), f64_abs(x)):
                 bits |= bit
             bit += bit
         job.is_filled[i // SUMMED_ROWS * job.n_chunks + chunk] |= bits

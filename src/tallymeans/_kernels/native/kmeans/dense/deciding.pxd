@@ -22,13 +22,16 @@ cdef inline f64s deciding_distances(
     return total
 
 
-cdef inline double sq_distance_of(
-    const double *one, const double *other, Py_ssize_t n
-) noexcept nogil:
-    """Much quicker for one pair, but added in any order: within n epsilons of the deciding one."""
-    cdef f64s diff, total = f64_broadcast(0)
-    cdef Py_ssize_t j
-    for j from 0 <= j < n by F64_LANES:
-        diff = f64_load_up_to(one + j, n - j) - f64_load_up_to(other + j, n - j)
-        total = f64_fma(diff, diff, total)
-    return f64_sum(total)
+cdef inline double sq_distance_of(const double *a, const double *b, Py_ssize_t d) noexcept nogil:
+    """Much quicker for one pair, but added in any order: within d epsilons of the deciding one."""
+    cdef f64s diff, even = f64_broadcast(0), odd = f64_broadcast(0)
+    cdef Py_ssize_t j, whole = d - d % (2 * F64_LANES)
+    for j from 0 <= j < whole by 2 * F64_LANES:
+        diff = f64_load(a + j) - f64_load(b + j)
+        even = f64_fma(diff, diff, even)
+        diff = f64_load(a + j + F64_LANES) - f64_load(b + j + F64_LANES)
+        odd = f64_fma(diff, diff, odd)
+    for j from whole <= j < d by F64_LANES:
+        diff = f64_load_up_to(a + j, d - j) - f64_load_up_to(b + j, d - j)
+        even = f64_fma(diff, diff, even)
+    return f64_sum(even + odd)

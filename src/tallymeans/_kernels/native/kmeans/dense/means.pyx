@@ -1,7 +1,8 @@
 """Running sums of dense clusters, kept up to date by moving only the rows that changed."""
 
 cimport numpy as cnp
-from libc.math cimport fabs, sqrt
+from kmeans.unit cimport make_unit
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memchr, memcpy
 from read.arrays cimport doubles, ints, longs, pointer, records, scratch
@@ -232,21 +233,13 @@ def add_up_step(report):
     cdef const double *shift = doubles(report.sq_shifts, k)
     cdef const double *error = doubles(report.errors, k)
     cdef double gain, all_shifts = 0, all_errors = 0, fractions = 0
+    cdef bint are_filled = True
     for cluster in range(k):
         gain = weight[cluster] * shift[cluster]
         all_shifts, all_errors = all_shifts + shift[cluster], all_errors + error[cluster]
         fractions += gain / max(error[cluster] + gain, 5e-324)
-    return all_shifts, all_errors, fractions / k
-
-
-cdef inline void make_unit(double *centre, const double *before, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double norm = 0
-    for j in range(d):
-        norm += centre[j] * centre[j]
-    norm = sqrt(norm)
-    for j in range(d):
-        centre[j] = centre[j] / norm if norm > 0 else before[j]
+        are_filled &= weight[cluster] != 0
+    return all_shifts, all_errors, fractions / k, are_filled
 
 
 cdef inline double measure(

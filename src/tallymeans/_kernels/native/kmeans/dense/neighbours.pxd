@@ -13,20 +13,20 @@ cdef enum:
 
 cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
     """For one group in the centres' own order, after their drift is known."""
-    cdef double diffs[NEIGHBOURS + 1][PANEL]
+    cdef double nearest[NEIGHBOURS + 1][PANEL]
     cdef double drift[PANEL]
     cdef Py_ssize_t panel, slot, centre, j, d = panels.n_columns
     for panel in range(panels.n_panels):
         for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
             for j in range(d):
                 panels.surveyed[j * PANEL + slot] = panels.centres[(panel * PANEL + slot) * d + j]
-        find_nearest_others(panels, panel, diffs)
-        find_most_drift(panels, panel, diffs[NEIGHBOURS], drift)
+        find_nearest_others(panels, panel, nearest)
+        find_most_drift(panels, panel, nearest[NEIGHBOURS], drift)
         for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
             centre = panel * PANEL + slot
             panels.neighbourhoods[centre] = Neighbourhood(
-                panels.drift[centre], <float>drift[slot], exact_lower_bound(panels, diffs[0][slot]),
-                exact_lower_bound(panels, diffs[NEIGHBOURS][slot]),
+                panels.drift[centre], <float>drift[slot], exact_lower_bound(panels, nearest[0][slot]),
+                exact_lower_bound(panels, nearest[NEIGHBOURS][slot]),
             )
 
 
@@ -47,7 +47,7 @@ cdef inline void measure_from_centre(
 
 
 cdef inline void find_nearest_others(
-    const Panels *panels, Py_ssize_t panel, double diffs[][PANEL]
+    const Panels *panels, Py_ssize_t panel, double nearest[][PANEL]
 ) noexcept nogil:
     """Each slot's smallest squared distances to other centres, in order, and never infinite."""
     cdef double sq_distances[PANEL]
@@ -55,14 +55,14 @@ cdef inline void find_nearest_others(
     cdef Py_ssize_t centre, rank, slot
     for rank in range(NEIGHBOURS + 1):
         for slot in range(PANEL):
-            diffs[rank][slot] = DBL_MAX
+            nearest[rank][slot] = DBL_MAX
     for centre in range(panels.n_centres):
         measure_from_centre(panels, centre, panel, sq_distances)
         for slot from 0 <= slot < PANEL by F64_LANES:
             sq_distance = f64_load(sq_distances + slot)
             for rank in range(NEIGHBOURS + 1):
-                held = f64_load(diffs[rank] + slot)
-                f64_store(diffs[rank] + slot, f64_min(held, sq_distance))
+                held = f64_load(nearest[rank] + slot)
+                f64_store(nearest[rank] + slot, f64_min(held, sq_distance))
                 sq_distance = f64_max(held, sq_distance)
 
 

@@ -22,7 +22,8 @@ cdef inline int open_panels(Panels *p, object centres, object plan, list owner) 
     """`p` starts as zeros. The centres only give the frame here, and must then be moved in."""
     cdef Py_ssize_t slot, k = centres.shape[0], d = centres.shape[1], group_size = plan.group_size
     cdef const int32_t *order = ints(plan.order, k)
-    cdef bint with_i16 = plan.uses_i16 or plan.keeps_i16
+    cdef bint with_i16 = plan.uses_i16 and PAIRS_BEAT_FLOATS
+    p.has_filter = not (with_i16 or plan.is_hamerly)
     p.n_centres, p.n_columns, p.n_panels = k, d, round_up(k, PANEL) // PANEL
     p.n_groups, p.panels_per_group = plan.n_groups, group_size // PANEL
     # An odd number of cache lines keeps rows from competing for the same cache sets.
@@ -162,17 +163,32 @@ cdef inline void find_origin(
 
 
 cdef inline void pack_centre(Panels *p, Py_ssize_t centre) noexcept nogil:
-    cdef Py_ssize_t j, d = p.n_columns, slot = p.slot_of[centre]
+    cdef Py_ssize_t d = p.n_columns, slot = p.slot_of[centre]
     cdef const double *values = p.centres + centre * d
     cdef float *row = p.rows + centre * p.step
-    cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
     cdef f32s sq_norms = pack_row(p, values, <const char *>values, row, row).norm
     p.sizes[centre].norm = f32_sum(sq_norms)
     p.bias[slot] = (1 - p.margin) * p.sizes[centre].norm
+    if p.has_filter:
+        pack_centre_f32(p, centre)
+    elif p.i16_filter != NULL:
+        pack_centre_i16(p, centre, sq_norms)
+
+
+cdef inline void start_filter(Panels *p) noexcept nogil:
+    """For a search that gives up 16 bits."""
+    cdef Py_ssize_t centre
+    for centre in range(p.n_centres):
+        pack_centre_f32(p, centre)
+    p.has_filter = True
+
+
+cdef inline void pack_centre_f32(Panels *p, Py_ssize_t centre) noexcept nogil:
+    cdef Py_ssize_t j, slot = p.slot_of[centre]
+    cdef const float *row = p.rows + centre * p.step
+    cdef float *filtered = p.filter + 2 * (slot // PANEL * p.n_pairs * PANEL + slot % PANEL)
     for j in range(p.n_pairs):
         memcpy(filtered + 2 * j * PANEL, row + 2 * j, 8)
-    if p.i16_filter != NULL:
-        pack_centre_i16(p, centre, sq_norms)
 
 
 cdef inline void pack_centre_i16(Panels *p, Py_ssize_t centre, f32s sq_norms) noexcept nogil:
@@ -203,5 +219,5 @@ cdef inline double largest_diff(const double *a, const double *b, Py_ssize_t n) 
     cdef Py_ssize_t j
     for j from 0 <= j < n by F64_LANES:
         diff = f64_load_up_to(a + j, n - j) - f64_load_up_to(b + j, n - j)
-        largest = f64_max(largest, f64_max(diff, -diff))
+        largest = f64_max(largest, f64_abs(diff))
     return f64_largest(largest)

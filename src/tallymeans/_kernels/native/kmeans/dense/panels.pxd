@@ -50,11 +50,12 @@ ctypedef struct Panels:
     int32_t *group_of  # [centre]
     double *centres  # [centre][column]: c
     float *filter  # [panel][pair of columns][slot][2]: c'
+    bint has_filter  # whether that is kept up: only Yinyang's search in float32 reads it
     float *rows  # [centre][column]: c'
     float *bias  # [slot]: (1 - margin) |c'|^2
     Size *sizes  # [centre]
     int32_t *i16_filter  # [panel][four columns][slot][2 pairs], or NULL without 16-bit rows
-    int32_t *i16_rows  # [centre][pair]
+    int32_t *i16_rows  # [centre][pair]: scratch on the way into i16_filter
     float *i16_factors  # [slot]: -2 unit
     float most_lost  # the largest |e|^2 of any quantized centre
     float *drift  # [centre]: how far it moved since the bounds were last updated

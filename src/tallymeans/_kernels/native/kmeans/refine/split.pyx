@@ -187,7 +187,7 @@ cdef inline void normalize(double *pull, Py_ssize_t d, double *axis) noexcept no
     cdef f64s value, largest = f64_broadcast(0)
     for j from 0 <= j < d by F64_LANES:
         value = f64_load_up_to(pull + j, d - j)
-        largest = f64_max(largest, f64_max(value, -value))
+        largest = f64_max(largest, f64_abs(value))
     cdef double factor = 1 / f64_largest(largest)
     for j in range(d):
         pull[j] *= factor

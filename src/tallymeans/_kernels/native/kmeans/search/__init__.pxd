@@ -6,5 +6,6 @@
 #         |
 #     clusters.pyx    in order, relabel the rows that gain; then update the sums and the centres
 #
-# Products are of integers, and the floats beside them are never fused or added across lanes. So
-# every instruction set, and the twin, takes the same steps.
+# Products are of integers, and scores are never fused. Lengths are added in any order, but are then
+# rounded to float32, except for a cosine centre's. So every instruction set, and the twin, takes
+# the same steps unless a last bit crosses a rounding.

@@ -67,7 +67,7 @@ def scan(quantized, packed, route, chosen, labels, shortlists):
     cdef int32_t *out = ints(shortlists, n * SHORTLIST)
     cdef Row *rows = <Row *>scratch(owner, m * sizeof(Row))
     cdef float *best = <float *>scratch(owner, m * LANES * sizeof(float))
-    cdef int32_t *all_rows = <int32_t *>scratch(owner, (m + TILE_ROWS) * 4)
+    cdef int32_t *all_rows = <int32_t *>scratch(owner, m * 4)
     cdef int8_t *short_cells = <int8_t *>scratch(
         owner, (panels.arithmetic != PAIRS) * m * vectors.width
     )
@@ -80,7 +80,7 @@ def scan(quantized, packed, route, chosen, labels, shortlists):
         if leaders.arithmetic != panels.arithmetic or not 0 < n_probes <= panels.n_panels:
             raise ValueError("The route does not suit the panels.")
         probes = <int32_t *>scratch(owner, (m * n_probes + (leaders.n_panels + 1) * LANES) * 4)
-        visitors = <int32_t *>scratch(owner, (m * n_probes + TILE_ROWS) * 4)
+        visitors = <int32_t *>scratch(owner, m * n_probes * 4)
         ends = <int32_t *>scratch(owner, (leaders.n_panels * LANES + 1) * 4)
         leader_scores = <float *>scratch(owner, ROUTED_ROWS * leaders.n_panels * LANES * 4)
     with nogil:

@@ -1,4 +1,4 @@
-"""Drawing rows by their share of the error."""
+"""Whole rounds of greedy k-means++ in one call, for few dense rows."""
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, nextafter

@@ -50,7 +50,7 @@ cdef inline Sizes quantize_row(
     for j from 0 <= j < d by F64_LANES:
         diff = f64_load_up_to(row + j, d - j) - f64_load_up_to(origin + j, d - j)
         f64_store(cells + j, diff)
-        largest = f64_max(largest, f64_max(diff, -diff))
+        largest = f64_max(largest, f64_abs(diff))
     sizes.step = max(f64_largest(largest), 1e-150) / 127
     for j from 0 <= j < d by F64_LANES:
         diff = f64_load(cells + j)

@@ -1,6 +1,7 @@
 """The passes of k-means++ over dense rows."""
 
 cimport numpy as cnp
+from kmeans.dense.deciding cimport sq_distance_of
 from kmeans.seeding.quantize_i8 cimport (
     CENTRES_AT_ONCE,
     PAIR_BYTES,
@@ -186,22 +187,8 @@ cdef void measure_near(
             while marked:
                 centre, marked = first + lowest_bit(marked), marked & (marked - 1)
                 sq_distances[centre * TILE_ROWS + i] = (
-                    squared_distance(values, centres + centre * d, d)
+                    sq_distance_of(values, centres + centre * d, d)
                 )
-
-
-cdef inline double squared_distance(const double *a, const double *b, Py_ssize_t d) noexcept nogil:
-    cdef f64s diff, even = f64_broadcast(0), odd = f64_broadcast(0)
-    cdef Py_ssize_t j, whole = d - d % (2 * F64_LANES)
-    for j from 0 <= j < whole by 2 * F64_LANES:
-        diff = f64_load(a + j) - f64_load(b + j)
-        even = f64_fma(diff, diff, even)
-        diff = f64_load(a + j + F64_LANES) - f64_load(b + j + F64_LANES)
-        odd = f64_fma(diff, diff, odd)
-    for j from whole <= j < d by F64_LANES:
-        diff = f64_load_up_to(a + j, d - j) - f64_load_up_to(b + j, d - j)
-        even = f64_fma(diff, diff, even)
-    return f64_sum(even + odd)
 
 
 def quantize_rows(source, origin, quantized):

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from kmeans.sparse.centres cimport Centres, add_exactly, open_centres, to_bfloat
 from kmeans.sparse.sums cimport Stats, Sums, add_afresh, add_rows, take_out_rows
-from libc.math cimport sqrt
+from kmeans.unit cimport make_unit
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from read.arrays cimport doubles, ints, longs, records, scratch
 from read.labelled cimport Labelled, changed_lanes, open_labelled, weight_of
@@ -166,7 +166,7 @@ def average(source, members, past, clusters, target, style, report):
                     0.0 if inherited == NULL else inherited[cluster], sums.stats.weight,
                 )
                 if spherical:
-                    make_unit(&work)
+                    make_unit(work.new, work.old, work.count)
                 publish(&centres, cluster, &work, float32)
                 shifts[cluster] = work.shift
                 errors[cluster] = (
@@ -208,16 +208,6 @@ cdef inline void take_mean(
         work.old[i], work.new[i] = entries[work.columns[i] * k], work.sums[work.columns[i]]
     for i in range(count):
         work.new[i] = (inherited * work.old[i] + work.new[i]) / (inherited + weight)
-
-
-cdef inline void make_unit(Work *work) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double norm = 0
-    for i in range(work.count):
-        norm += work.new[i] * work.new[i]
-    norm = sqrt(norm)
-    for i in range(work.count):
-        work.new[i] = work.new[i] / norm if norm > 0 else work.old[i]
 
 
 cdef inline void publish(

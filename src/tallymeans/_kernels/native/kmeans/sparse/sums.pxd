@@ -113,4 +113,4 @@ cdef inline void mark_values(const double *values, Py_ssize_t n, uint64_t *suppo
     cdef f64s some
     for j from 0 <= j < n by F64_LANES:
         some = f64_load_up_to(values + j, n - j)
-        support[j >> 6] |= <uint64_t>f64_below(f64_broadcast(0), f64_max(some, -some)) << (j & 63)
+        support[j >> 6] |= <uint64_t>f64_below(f64_broadcast(0), f64_abs(some)) << (j & 63)

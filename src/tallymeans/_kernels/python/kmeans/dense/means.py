@@ -81,8 +81,8 @@ def find_means(
 
 
 @np.errstate(all="ignore")
-def add_up_step(report: MeanReport) -> tuple[float, float, float]:
-    """The sum of the squared moves, that of the errors, and the mean relative move.
+def add_up_step(report: MeanReport) -> tuple[float, float, float, bool]:
+    """The sums of the squared moves and errors, the mean relative move, and if none is empty.
 
     A cluster's relative move is its squared move as a share of its variance before it.
     """
@@ -90,4 +90,4 @@ def add_up_step(report: MeanReport) -> tuple[float, float, float]:
     gains = weights * shifts
     fractions = gains / np.maximum(errors + gains, 5e-324)
     shift, error, share = sum_in_order(np.column_stack([shifts, errors, fractions])).tolist()
-    return shift, error, share / len(weights)
+    return shift, error, share / len(weights), bool(weights.all())

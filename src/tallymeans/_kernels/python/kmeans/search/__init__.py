@@ -1,1 +1,1 @@
-"""The approximate search. These twins take the same steps as the kernels, bit for bit."""
+"""The approximate search. These twins take the same steps as the kernels."""

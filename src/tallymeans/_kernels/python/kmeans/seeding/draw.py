@@ -1,4 +1,4 @@
-"""Drawing rows by their share of the error."""
+"""Whole rounds of greedy k-means++ in one call, for few dense rows."""
 
 from tallymeans._kernels.arrays import Floats, Positions
 from tallymeans._kernels.python.kmeans.dense.distance import to_all
