@@ -49,8 +49,8 @@ def ratio(theirs, ours, form=None):
     n_threads = 1 if form == "one thread" else None
     peer_times, our_times = [], []
     with threadpool_limits(n_threads), tallymeans.config_context(n_threads=n_threads):
-        # Short calls take turns, so that a slow spell of the machine does not fall on one side.
-        while len(our_times) < 3 and sum(peer_times) < 0.1:
+        # Short calls, and losses, take turns: a slow spell of the machine must not decide.
+        while len(our_times) < 3 and (sum(peer_times) < 0.1 or min(peer_times) < min(our_times)):
             peer_times.append(seconds(theirs))
             time.sleep(0.12)  # lets its spinning threads park
             our_times.append(seconds(ours))

@@ -54,7 +54,7 @@ class _Job(Generic[Item, Result]):
             self.work()
         kernels.waiting.announce(_n_helped)
 
-    def finish(self) -> None:
+    def finish(self) -> list[Result]:
         """Wait for the helpers that began. One that comes later finds nothing to do."""
         self.pending.clear()
         for busy in self.helpers:
@@ -63,7 +63,9 @@ class _Job(Generic[Item, Result]):
             with busy:
                 pass
         # A helper's queue may hold on to the job; the data must not live on with it.
-        del self.task, self.items
+        results = self.results
+        del self.task, self.items, self.results
+        return results
 
 
 class _Pool:
@@ -161,7 +163,7 @@ def run_all(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resul
         _pool.call(job.help, min(n_threads, len(items)) - 1, settings)
         settings.run(job.work)
     finally:
-        job.finish()
+        results = job.finish()
     if job.errors:
         raise job.errors[min(job.errors)]
-    return vars(job).pop("results")
+    return results

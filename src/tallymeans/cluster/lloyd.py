@@ -1,5 +1,6 @@
 """Lloyd's iterations, and when to stop them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -74,11 +75,12 @@ class Lloyd:
     ) -> LloydResult:
         """Iterate from the assigner's centres until `stop`, which is convergence by default."""
         codebook = assigner.codebook
-        history = self._snapshot(codebook)
+        history = [copied(codebook.centres)] if self.keep_history else []
         for n_iter in range(1, self.max_iter + 1):
             iteration, step = task.subtask("iteration"), assigner.advance()
             iteration.end(lambda: assigner.metric.centre_attributes(codebook.centres))
-            history += self._snapshot(codebook)
+            if self.keep_history:
+                history.append(copied(codebook.centres))
             if self.verbose:
                 print(f"Iteration {n_iter}, inertia {step.error}.")
             stopped = stop(step) if stop else self._has_converged(codebook, step)
@@ -87,7 +89,7 @@ class Lloyd:
         return LloydResult(n_iter, stopped, history)
 
     def _has_converged(self, codebook: Codebook, step: Step) -> bool:
-        if step.shift**0.5 <= self.atol:
+        if math.sqrt(step.shift) <= self.atol:
             return True
         if not isinstance(tol := self.tol, str):
             tol = float(tol)
@@ -99,6 +101,3 @@ class Lloyd:
         if tol and self._variance is None:
             self._variance = column_variance(codebook.centres, step.weights, step.error)
         return step.shift <= tol * (self._variance or 0)
-
-    def _snapshot(self, codebook: Codebook) -> list[Floats]:
-        return [copied(codebook.centres)] if self.keep_history else []
