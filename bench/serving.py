@@ -106,8 +106,7 @@ def bayes():
 
 def small_batches():
     own_heading("A partial_fit of one post: a model of 130,000 words, against one of 13,000")
-    X, y = workloads.news_counts()
-    X = X.minimum(3).astype(np.float64)
+    X = workloads.news_counts()[0].minimum(3).astype(np.float64)
     for model in (
         tallymeans.GaussianNB(),
         tallymeans.CategoricalNB(min_categories=4),
@@ -122,8 +121,8 @@ def small_batches():
                 posts = [{"text": [f"w1 w22 w333 new{number}"]} for number in range(200)]
             else:
                 known, posts = X[:200, :n_words], [X[[row], :n_words] for row in range(200)]
-            fit = partial(model.fit, known, y[:200])
-            times.append(mean_step(fit, lambda model, post: model.partial_fit(post, y[:1]), posts))
+            fit = partial(model.fit, known, np.arange(200) % 20)
+            times.append(mean_step(fit, lambda model, post: model.partial_fit(post, [0]), posts))
         at_most(type(model).__name__, *times, 5)
 
 

@@ -16,6 +16,8 @@ from tallymeans.bayes.backlog import DETOUR_CELLS, RUN_GROWTH
 from tallymeans.bayes.mixed.sketch import Sketch
 from tallymeans.bayes.mixed.tally import TableTally
 
+_SLOT_CELLS = 16  # whose estimates cost as much as merging one word or category
+
 
 class TableBacklog(NamedTuple):
     runs: list[TableTally]  # without sketches; the first is the largest
@@ -38,7 +40,8 @@ class TableBacklog(NamedTuple):
         n_cells, k = sum(run.nbytes for run in runs) // 8, len(self.class_weights)
         # An error must come from this call, and not from a later reading of the tables.
         may_wait = (
-            DETOUR_CELLS <= n_cells <= min(TABLE_LIMIT, k * CATEGORY_LIMIT)
+            n_cells * (1 + _SLOT_CELLS / k) >= DETOUR_CELLS
+            and n_cells <= min(TABLE_LIMIT, k * CATEGORY_LIMIT)
             and runs[0].nbytes >= RUN_GROWTH * batch.nbytes
             and batch.is_moderate
             and (len(runs) > 2 or replace(runs[0], sketches=self.sketches).is_moderate)
