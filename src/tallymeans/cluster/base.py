@@ -30,7 +30,7 @@ from tallymeans.cluster.metric import METRICS, RULES, Points, metric_for
 from tallymeans.cluster.samples import check_max_samples
 from tallymeans.cluster.seeding.plusplus import check_size
 
-_FEW_PRODUCTS = 2**15  # for each centre that is wanted
+_FEW_PRODUCTS = 2**15  # for labels; ranking takes longer to plan, and has no quicker filter
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -142,7 +142,7 @@ class BaseKMeans(Clusterer):
         if (
             type(X) is type(centres) is np.ndarray
             and X.ndim == centres.ndim == 2
-            and 0 < len(X) * centres.size <= _FEW_PRODUCTS * min(n, 8)
+            and 0 < len(X) * centres.size <= _FEW_PRODUCTS * (1 if n == 1 else 8)
             and X.shape[1] == state.get("n_features_in_")
             and n <= len(centres)
             and self.metric == "euclidean"
@@ -175,7 +175,7 @@ class BaseKMeans(Clusterer):
         out = np.empty((rows.n_rows, len(self.cluster_centers_)), "f4" if single else "f8")
 
         def write(sq_distances: Floats, span: slice) -> None:
-            out[span] = points.metric.distances(sq_distances, points.rows, span)
+            points.metric.distances(sq_distances, points.rows, span, out[span])
 
         with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
@@ -198,9 +198,10 @@ class BaseKMeans(Clusterer):
             raise ValueError(f"n={n} is more than the {len(self.cluster_centers_)} clusters.")
         with locate_bad_value(rows, RULES):
             points, codebook = self._prepare(rows)
-            indices, sq_distances = codebook.nearest(points.rows, int(n))
+            indices, distances = codebook.nearest(points.rows, int(n))
         indices[points.metric.blank_rows(points.rows)] = np.arange(n)
-        return indices, points.metric.distances(sq_distances, points.rows, slice(None))
+        points.metric.distances(distances, points.rows, slice(None), distances)
+        return indices, distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of these rows, so that more is better."""

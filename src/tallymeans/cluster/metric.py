@@ -12,6 +12,7 @@ import numpy as np
 
 from tallymeans._base.parameters import check_option
 from tallymeans._data.values import NO_INFINITY, NO_NAN, require
+from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import copied, cut, in_steps
 from tallymeans._kernels.arrays import Array, Floats
@@ -63,8 +64,8 @@ class Metric(ABC):
         """From a user's values, which may have any size."""
 
     @abstractmethod
-    def distances(self, sq_distances: Floats, rows: Rows, span: slice) -> Floats:
-        """In place, from these points' squared distances to the metric's own."""
+    def distances(self, sq_distances: Floats, rows: Rows, span: slice, out: Array) -> None:
+        """From these points' squared distances, which it may overwrite, to the metric's own."""
 
     @abstractmethod
     def inertia(self, error: float, blank_weight: float = 0.0) -> float:
@@ -116,8 +117,8 @@ class Euclidean(Metric):
     def given_centres(self, given: Floats) -> Floats:
         return _finite(self.centres(copied(given)), "contains NaN or infinity")
 
-    def distances(self, sq_distances: Floats, rows: Rows, span: slice) -> Floats:
-        return np.sqrt(sq_distances, out=sq_distances)
+    def distances(self, sq_distances: Floats, rows: Rows, span: slice, out: Array) -> None:
+        kernels.distance.take_roots(sq_distances, out)
 
     def inertia(self, error: float, blank_weight: float = 0.0) -> float:
         return error
@@ -152,11 +153,11 @@ class Cosine(Metric):
         centres = self.centres(given / np.abs(given).max(axis=1, keepdims=True))
         return _finite(centres, "is all zeros, or contains NaN or infinity")
 
-    def distances(self, sq_distances: Floats, rows: Rows, span: slice) -> Floats:
+    def distances(self, sq_distances: Floats, rows: Rows, span: slice, out: Array) -> None:
         assert rows.factors is not None
         sq_distances /= 2
         sq_distances[rows.factors[span] == 0] = 1
-        return np.minimum(sq_distances, 2, out=sq_distances)
+        np.minimum(sq_distances, 2, out=out, casting="same_kind")
 
     def inertia(self, error: float, blank_weight: float = 0.0) -> float:
         return error / 2 + blank_weight

@@ -114,8 +114,8 @@ cdef inline void add_products(
     cdef const double *values = job.rows + row * job.step + column
     cdef double *products = job.products + row * PANEL
     cdef f64s sums[SUMMED_ROWS][PANEL_VECTORS]
-    cdef f64s centres
-    cdef Py_ssize_t j, start, stop, step = job.step
+    cdef f64s centres, x
+    cdef Py_ssize_t j, pair, half, start, stop, step = job.step
     cdef uint64_t past
     cdef uint64_t bits = job.is_filled[row // SUMMED_ROWS * job.n_chunks + column // CHUNK_COLUMNS]
     cdef int r, v
@@ -126,12 +126,16 @@ cdef inline void add_products(
         # Adding the lowest bit carries it to just past its run of ones.
         start, past = lowest_bit(bits), bits + (bits & -bits)
         stop, bits = lowest_bit(past) if past else 64, bits & past
-        for j in range(start * F64_LANES, stop * F64_LANES):
-            prefetch(ahead + 8 * j)
-            for v in range(PANEL_VECTORS):
-                centres = f64_load(cells + j * PANEL + v * F64_LANES)
-                for r in range(n_rows):
-                    sums[r][v] = f64_fma(f64_broadcast(values[r * step + j]), centres, sums[r][v])
+        # Two columns a turn make the loop short enough for its end to be foreseen.
+        for pair from start * F64_LANES <= pair < stop * F64_LANES by 2:
+            for half in range(2):
+                j = pair + half
+                prefetch(ahead + 8 * j)
+                for v in range(PANEL_VECTORS):
+                    centres = f64_load(cells + j * PANEL + v * F64_LANES)
+                    for r in range(n_rows):
+                        x = f64_broadcast(values[r * step + j])
+                        sums[r][v] = f64_fma(x, centres, sums[r][v])
     for r in range(n_rows):
         for v in range(PANEL_VECTORS):
             f64_store(products + r * PANEL + v * F64_LANES, sums[r][v])

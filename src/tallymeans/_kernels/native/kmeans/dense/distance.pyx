@@ -4,10 +4,10 @@ cimport numpy as cnp
 from kmeans.dense.by_norms cimport ByNorms, measure_by_norms, open_by_norms
 from kmeans.dense.deciding cimport deciding_distances
 from kmeans.dense.heap cimport Heap
-from kmeans.dense.smallest cimport select_smallest
+from kmeans.dense.smallest cimport SELECTED_ROWS, select_smallest
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
-from read.arrays cimport doubles, ints, scratch
+from read.arrays cimport doubles, floats, ints, scratch
 from read.dense cimport (
     Dense, RowReader, open_array, open_dense, open_reader, prefetch_row, read_row,
 )
@@ -90,14 +90,33 @@ def to_own(source, centres, labels, out):
 
 def keep_smallest(sq_distances, indices, smallest):
     """Reads sq_distances (n, k). Writes indices (n, m) int32 and smallest (n, m)."""
-    cdef Py_ssize_t _row, n_rows = len(sq_distances)
+    cdef Py_ssize_t row, n_rows = len(sq_distances)
     cdef Py_ssize_t k = sq_distances.shape[1], n = indices.shape[1]
     cdef const double *values = doubles(sq_distances, n_rows * k)
     cdef Heap best = Heap(ints(indices, n_rows * n), doubles(smallest, n_rows * n), n)
     with nogil:
-        for _row in range(n_rows):
-            select_smallest(values, k, best)
-            values, best.indices, best.values = values + k, best.indices + n, best.values + n
+        for row from 0 <= row < n_rows by SELECTED_ROWS:
+            select_smallest(
+                values + row * k, min(n_rows - row, <Py_ssize_t>SELECTED_ROWS), k,
+                Heap(best.indices + row * n, best.values + row * n, n),
+            )
+
+
+def take_roots(values, out):
+    """Reads values, of any shape. Writes out, of that shape: float32, or else it may be values."""
+    cdef Py_ssize_t i, n = values.size, whole = n - n % F64_LANES
+    cdef const double *cells = doubles(values, n)
+    cdef float *singles = floats(out, n) if out.itemsize == 4 else NULL
+    cdef double *roots = doubles(out, n) if singles == NULL else NULL
+    with nogil:
+        if singles == NULL:
+            for i from 0 <= i < n by F64_LANES:
+                f64_store_up_to(roots + i, f64_sqrt(f64_load_up_to(cells + i, n - i)), n - i)
+        else:
+            for i from 0 <= i < whole by F64_LANES:
+                f64_store_as_f32(singles + i, f64_sqrt(f64_load(cells + i)))
+            for i in range(whole, n):
+                singles[i] = <float>sqrt(cells[i])
 
 
 def nearest_few(cnp.ndarray values, table, Py_ssize_t n):
@@ -105,11 +124,12 @@ def nearest_few(cnp.ndarray values, table, Py_ssize_t n):
     cdef list owner = []
     cdef Dense block
     open_array(&block, values)
-    cdef Py_ssize_t row, i, d = block.n_columns, k = table.shape[1]
+    cdef Py_ssize_t first, row, i, d = block.n_columns, k = table.shape[1]
+    cdef Py_ssize_t count = min(block.n_rows, <Py_ssize_t>SELECTED_ROWS)
     cdef Tables centres = Tables(doubles(table, d * k), NULL, NULL, k)
-    cdef double *cells = <double *>scratch(owner, (2 * d + 2 * k + F64_LANES) * 8)
+    cdef double *cells = <double *>scratch(owner, (2 * d + (count + 1) * k + F64_LANES) * 8)
     cdef double *sq_distances = cells + d + F64_LANES
-    cdef const double *zeros = sq_distances + k
+    cdef const double *zeros = sq_distances + count * k
     cdef int32_t *columns = <int32_t *>(zeros + k)
     cdef cnp.npy_intp[2] shape = [block.n_rows, n]
     if not 0 < n <= k:
@@ -120,13 +140,19 @@ def nearest_few(cnp.ndarray values, table, Py_ssize_t n):
     for i in range(d):
         columns[i] = i
     # Too brief to be worth letting go of the GIL.
-    for row in range(block.n_rows):
-        block.convert(block.data + row * block.row_stride, block.column_stride, NULL, d, cells)
-        add_cells(DECIDING_DISTANCE, Cells(columns, cells, d), centres, zeros, sq_distances)
-        select_smallest(sq_distances, k, best)
-        for i in range(n):
+    for first from 0 <= first < block.n_rows by SELECTED_ROWS:
+        count = min(count, block.n_rows - first)
+        for row in range(count):
+            block.convert(
+                block.data + (first + row) * block.row_stride, block.column_stride, NULL, d, cells
+            )
+            add_cells(
+                DECIDING_DISTANCE, Cells(columns, cells, d), centres, zeros, sq_distances + row * k
+            )
+        select_smallest(sq_distances, count, k, best)
+        for i in range(count * n):
             if not best.values[i] < INFINITY:
                 return None
             best.values[i] = sqrt(best.values[i])
-        best.indices, best.values = best.indices + n, best.values + n
+        best.indices, best.values = best.indices + count * n, best.values + count * n
     return indices, distances

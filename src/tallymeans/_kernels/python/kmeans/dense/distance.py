@@ -36,6 +36,11 @@ def keep_smallest(sq_distances: Floats, indices: Labels, smallest: Floats) -> No
     smallest[:] = np.take_along_axis(sq_distances, indices, axis=1)
 
 
+def take_roots(values: Floats, out: Array) -> None:
+    """`out` has their shape. It may be float32, or the values themselves."""
+    np.sqrt(values, out=out, casting="same_kind")
+
+
 def nearest_few(values: Array, table: Floats, n: int) -> tuple[Labels, Floats] | None:
     """Both steps at once, for a row or a few: the nearest, and their distances, not squared.
 
