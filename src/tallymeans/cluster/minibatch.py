@@ -21,7 +21,7 @@ from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.pairing import warn_of_other_order
 from tallymeans._data.values import Rule, check_values, locate_bad_value
 from tallymeans._data.weights import read_weights
-from tallymeans._engine.config import backend_name
+from tallymeans._engine.config import backend_name, with_settings_fixed
 from tallymeans._engine.rows import SparseRows
 from tallymeans._engine.steps import in_steps
 from tallymeans._kernels.arrays import Array, Floats, Labels
@@ -210,6 +210,7 @@ class MiniBatchKMeans(Deferring, BaseKMeans):
 
     @all_or_nothing
     @with_callbacks
+    @with_settings_fixed
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
         """Take one step on these rows. The first batch needs at least `n_clusters` of them."""
         self._check_parameters()

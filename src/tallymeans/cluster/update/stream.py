@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymeans._engine.rows import Rows, SparseRows
-from tallymeans._engine.steps import copied
+from tallymeans._engine.steps import copied, copy_into
 from tallymeans._kernels.arrays import Array, Floats
 from tallymeans._kernels.shared.blocks import sparse_rows
 from tallymeans._kernels.shared.dense import CentreStyle
@@ -30,6 +30,7 @@ class DenseStream:
     def __init__(self, rows: Rows, centres: Floats, published: Floats, will_label: bool) -> None:
         self.learner = DenseCodebook(centres)
         self.searcher = DenseCodebook(published, rows if will_label else None)
+        self._published = np.empty(published.shape)
 
     def suits(self, rows: Rows, will_label: bool) -> bool:
         n_bounded = self.searcher.n_bounded_rows
@@ -39,7 +40,8 @@ class DenseStream:
     def publish(self, metric: Metric, is_moved: Array) -> tuple[dict[str, Any], Codebook]:
         """The centres' attributes, and a codebook of exactly those centres."""
         attributes = _attributes(self.learner.centres, metric)
-        self.searcher.move_to(copied(attributes["cluster_centers_"], "f8"))
+        copy_into(self._published, attributes["cluster_centers_"])
+        self.searcher.move_to(self._published)
         return attributes, self.searcher
 
     def close(self) -> bool:
