@@ -9,7 +9,6 @@ from kmeans.dense.pack_rows cimport KeptRows
 from kmeans.dense.panels cimport PANEL, Panels
 from kmeans.dense.quantize_i16 cimport Size
 from kmeans.dense.yinyang cimport Yinyang, open_yinyang, search_yinyang
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 from read.arrays cimport doubles, ints, scratch

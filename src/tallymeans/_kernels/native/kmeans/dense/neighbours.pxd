@@ -25,7 +25,9 @@ cdef inline void survey_neighbours(Panels *panels) noexcept nogil:
         for slot in range(min(<Py_ssize_t>PANEL, panels.n_centres - panel * PANEL)):
             centre = panel * PANEL + slot
             panels.neighbourhoods[centre] = Neighbourhood(
-                panels.drift[centre], <float>drift[slot], exact_lower_bound(panels, nearest[0][slot]),
+                panels.drift[centre],
+                <float>drift[slot],
+                exact_lower_bound(panels, nearest[0][slot]),
                 exact_lower_bound(panels, nearest[NEIGHBOURS][slot]),
             )
 
