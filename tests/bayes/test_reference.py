@@ -201,3 +201,13 @@ def test_an_odd_code_in_any_column(compiled, n_columns):
             rows[3, column] = bad
             with pytest.raises(ValueError, match=f"row 3, column {column}"):
                 model.predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("least", "phrase"),
+    [([[3, 2], [2, 4]], "'min_categories' should have shape"), ([2.5, 3], "integral type")],
+)
+def test_bad_min_categories_is_refused_in_the_words_that_users_search_for(least, phrase):
+    for library in sklearn.naive_bayes, tallymeans:
+        with pytest.raises(ValueError, match=phrase):
+            library.CategoricalNB(min_categories=least).fit([[0, 0], [1, 1]], [0, 1])

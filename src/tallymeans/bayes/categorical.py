@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from tallymeans._base.names import Names
 from tallymeans._base.parameters import check_number
 from tallymeans._base.views import side_by_side, views_of
-from tallymeans._data.errors import refuse
+from tallymeans._data.errors import ParameterError, refuse
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.table.encoders import level_names
 from tallymeans._data.tallies.categories import CATEGORY_LIMIT, CategoryTally, level_starts
@@ -70,9 +70,13 @@ class CategoricalNB(QueueingNB[CategoryTally], DiscreteNB[CategoryTally]):
         super()._check_parameters(n_classes, n_columns)
         if self.min_categories is not None:
             least = np.asarray(self.min_categories)
-            if least.dtype.kind not in "iu" or least.shape not in ((), (1,), (n_columns,)):
-                expected = f"a whole number, or one for each of the {n_columns} features"
-                refuse("min_categories", self.min_categories, expected)
+            if least.dtype.kind not in "iu":
+                refuse("min_categories", self.min_categories, "of an integral type")
+            if least.shape not in ((), (1,), (n_columns,)):
+                raise ParameterError(
+                    f"'min_categories' should have shape ({n_columns},), one for each feature, "
+                    f"or be one number. It has shape {least.shape}."
+                )
             if least.min() < (1 if least.ndim == 0 else 0):
                 refuse("min_categories", self.min_categories, "at least 1")
 
