@@ -42,14 +42,21 @@ class Text:
 
     def setup(self, vectoriser, terms):
         self.texts = workloads.news_posts()[0]
-        self.model = getattr(tallymeans, vectoriser)(**workloads.VECTORISERS[terms][0])
-        self.model.fit(self.texts)
+        model, options = getattr(tallymeans, vectoriser)(), workloads.VECTORISERS[terms][0]
+        # A counter has no options for weighting.
+        shared = {name: options[name] for name in options.keys() & model.get_params()}
+        self.model = model.set_params(**shared).fit(self.texts)
 
     def time_fit_transform(self, vectoriser, terms):
         self.model.fit_transform(self.texts)
 
     def time_transform(self, vectoriser, terms):
         self.model.transform(self.texts)
+
+    def track_terms(self, vectoriser, terms):
+        return len(self.model.get_feature_names_out())
+
+    track_terms.unit = "terms"
 
 
 class Table:
