@@ -103,16 +103,23 @@ class Features:
     def _encoded(self, values: Floats, codes: Array) -> Encoded:
         (n, m), starts = values.shape, self.starts
         is_missing = np.hstack([np.isnan(values), np.isnan(codes)])
-        cells: Floats = np.empty(is_missing.shape)
-        cells[:, :m], cells[:, m:] = (values - self.means[:m]) * self.factors[:m], self.factors[m:]
-        cells[is_missing] = 0
-        places = np.empty(cells.shape, np.int32 if cells.size < 2**31 else np.int64)
-        places[:, :m], places[:, m:] = 0, np.fmax(codes, 0)
-        places += starts[:-1].astype(places.dtype)
-        ends = np.arange(0, cells.size + 1, cells.shape[1], dtype=places.dtype)
+        index = np.int32 if is_missing.size < 2**31 else np.int64
+        places = np.fmax(codes, 0).astype(index) + starts[m:-1].astype(index)
+        is_narrow = starts[-1] <= _DENSE_WIDTH * is_missing.shape[1]
+        if not is_narrow:
+            places = np.hstack([np.broadcast_to(np.arange(m, dtype=index), (n, m)), places])
+        # Filled in place, since this is as large as the whole table.
+        cells: Floats = np.zeros((n, starts[-1]) if is_narrow else is_missing.shape)
+        numbers = np.subtract(values, self.means[:m], out=cells[:, :m])
+        numbers *= self.factors[:m]
+        numbers[is_missing[:, :m]] = 0
+        if is_narrow:
+            np.put_along_axis(cells, places, self.factors[m:] * ~is_missing[:, m:], axis=1)
+            return Encoded(cells, is_missing)
+        np.multiply(self.factors[m:], ~is_missing[:, m:], out=cells[:, m:])
+        ends = np.arange(0, cells.size + 1, cells.shape[1], dtype=index)
         matrix = sparse.csr_array((cells.ravel(), places.ravel(), ends), (n, starts[-1]))
-        is_narrow = starts[-1] <= _DENSE_WIDTH * cells.shape[1]
-        return Encoded(matrix.toarray() if is_narrow else matrix, is_missing)
+        return Encoded(matrix, is_missing)
 
     def shown(self, centres: Floats) -> dict[Hashable, list[Any]]:
         """By column: the centres as numbers, as ISO dates, or as their commonest categories."""
