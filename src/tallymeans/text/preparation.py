@@ -109,7 +109,8 @@ def _joins() -> Array:
     for mark in filter(unicodedata.combining, characters):
         joins[ord(mark)] = unicodedata.combining(mark) + 1
     for parts in filter(None, map(unicodedata.decomposition, characters)):
-        if not parts.startswith("<") and " " in parts:
+        # Python 3.15 also lists Korean syllables, in up to three parts. They are covered below.
+        if not parts.startswith("<") and parts.count(" ") == 1:
             first, second = (int(part, 16) for part in parts.split())
             is_half = not unicodedata.combining(chr(second))
             joins[first, 0], joins[second, 1] = max(joins[first, 0], 1 + is_half), is_half
