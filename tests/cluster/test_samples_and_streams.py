@@ -119,11 +119,16 @@ def test_a_model_too_large_for_a_summary_still_finds_them(monkeypatch):
     assert -model.score(X) < 1.05 * KMeans(12, init=centres).fit(X).inertia_
 
 
-def test_a_steady_stream_is_seldom_reclustered(monkeypatch):
+@pytest.mark.parametrize(
+    ("shape", "k", "batch_size", "most"),
+    [((40_000, 10, 30), 20, 200, 9), ((20_000, 300, 25), 128, 512, 1)],
+    ids=["few centres", "idle centres, which split clusters"],
+)
+def test_a_steady_stream_is_seldom_reclustered(monkeypatch, shape, k, batch_size, most):
     calls, recluster = [], minibatch.recluster
     monkeypatch.setattr(minibatch, "recluster", lambda *given: calls.append(1) or recluster(*given))
-    streamed(blobs(40_000, 10, 30), 20, 200)
-    assert len(calls) < 10
+    streamed(blobs(*shape), k, batch_size)
+    assert len(calls) <= most
 
 
 @pytest.mark.parametrize("options", [{"init": np.array([[0.0], [1]])}, {"reassignment_ratio": 0}])

@@ -132,9 +132,11 @@ class OnlineUpdater:
         middles = self.codebook.centres[split]
         reach = _SPLIT_REACH * (batch.rows.take(counted[first[worst[pays]]]).to_array() - middles)
         self._place(np.r_[freed, split], np.r_[middles + reach, middles - reach], batch)
-        # Both halves start light, so that they are quick to find their places.
-        weights[freed] = weights[split] = np.minimum(weights[split] / 2, weights.mean() / 4)
-        errors[freed] = errors[split] = 0
+        # Both halves start light, so that they are quick to find their places. They keep the error
+        # of a row, since the next batches are judged against it.
+        kept = np.minimum(weights[split] / 2, weights.mean() / 4)
+        errors[freed] = errors[split] = errors[split] * (kept / weights[split])
+        weights[freed] = weights[split] = kept
 
     def _place(self, chosen: Positions, places: Floats, batch: Points) -> None:
         centres = copied(self.codebook.centres)
