@@ -214,7 +214,7 @@ def test_a_lost_worker_changes_nothing(client):
     X, model = chunked(blobs(400, 3, 9)) + 1, KMeans(6, init=blobs(6, 3, 1), tol=0)
     expected, before = td.fit(clone(model), X), set(client.run(os.getpid).values())
     td.fit(model.set_callbacks(Killer()), X)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert set(client.run(os.getpid).values()) != before
     assert model.n_iter_ == expected.n_iter_ > 3
     assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
