@@ -17,8 +17,8 @@ from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import Labelled
 from tallymeans._kernels.shared.dense import CLUSTER_STATS, CentreStyle, ClusterSums, MeanReport
 
-#: The rows' cells for each cell of the stripes' sums, so that adding up the stripes costs little.
-_CELLS_A_SUM = 96
+#: A stripe's rows for each of its sums, so that adding up the stripes costs little.
+_ROWS_A_SUM = 96
 _MOST_STRIPES = 64
 _SPARE_ENTRIES = 4  # between stripes, so that no two share a cache line
 
@@ -59,10 +59,9 @@ class DenseSums:
 
     def __init__(self, labelled: LabelledRows, anchors: Floats, unit: int = 2**10) -> None:
         (k, d), n_rows = anchors.shape, labelled.rows.n_rows
-        n_cells = (k + _SPARE_ENTRIES) * (d + 4)
-        most = min(
-            _MOST_STRIPES, STRIPE_BYTES // (8 * n_cells), n_rows * d // (_CELLS_A_SUM * n_cells)
-        )
+        n_entries = k + _SPARE_ENTRIES
+        stripe_bytes = n_entries * (8 * d + CLUSTER_STATS.itemsize)
+        most = min(_MOST_STRIPES, STRIPE_BYTES // stripe_bytes, n_rows // (_ROWS_A_SUM * n_entries))
         n_units = math.ceil(n_rows / unit)
         n_stripes = 2 ** int(math.log2(max(1, min(most, n_units))))
         self._starts = [min(n_rows, i * n_units // n_stripes * unit) for i in range(n_stripes + 1)]

@@ -52,7 +52,6 @@ typedef int32_t i32s __attribute__((vector_size(4 * F32_LANES)));
 typedef int64_t i64s __attribute__((vector_size(4 * F32_LANES)));
 typedef float half_f32s __attribute__((vector_size(2 * F32_LANES)));
 typedef int32_t half_i32s __attribute__((vector_size(2 * F32_LANES)));
-typedef int32_t four_i32s __attribute__((vector_size(16)));
 
 /* Memory. No pointer needs to be aligned. */
 PRIMITIVE f32s f32_load(const float *p) { f32s v; memcpy(&v, p, sizeof v); return v; }
@@ -64,15 +63,32 @@ PRIMITIVE void i32_store(int32_t *p, i32s v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE f32s f32_broadcast(float x) { return x - (f32s){0}; }
 PRIMITIVE f64s f64_broadcast(double x) { return x - (f64s){0}; }
 PRIMITIVE i32s i32_broadcast(int32_t x) { return x - (i32s){0}; }
+/* A lane, or a pair of them, from memory into every place. They pass for floats on the way, since
+ * AMD's processors spend arithmetic on broadcasting an integer, and none on a float. */
+PRIMITIVE i32s i32_broadcast_from(const void *p) {
+    float lane;
+    memcpy(&lane, p, sizeof lane);
+    return (i32s)NATIVE(set1_ps, vdupq_n_f32)(lane);
+}
 PRIMITIVE i32s i32_broadcast_pairs(const void *p) {
-    int64_t pair;
+    double pair;
     memcpy(&pair, p, sizeof pair);
-    return (i32s)(pair - (i64s){0});
+    return (i32s)NATIVE(set1_pd, vdupq_n_f64)(pair);
 }
 PRIMITIVE f32s f32_broadcast_pairs(const void *p) { return (f32s)i32_broadcast_pairs(p); }
 PRIMITIVE f32s f32_from_i32(i32s v) { return __builtin_convertvector(v, f32s); }
 PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 PRIMITIVE void prefetch_near(const void *p) { __builtin_prefetch(p, 0, 3); }
+
+/* Pins a vector to a register. Left to itself, GCC loads one again for each use, and regroups or
+ * copies running sums until they spill. */
+#if defined(__x86_64__)
+#define PIN(v) __asm__("" : "+v"(v))
+#else
+#define PIN(v)
+#endif
+PRIMITIVE f32s f32_load_once(const float *p) { f32s v = f32_load(p); PIN(v); return v; }
+PRIMITIVE i32s i32_load_once(const void *p) { i32s v = i32_load(p); PIN(v); return v; }
 
 PRIMITIVE i32s i32_from(int32_t first) {
     static const int32_t lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -182,7 +198,11 @@ PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) {
 }
 #else
 #define PAIRS_BEAT_FLOATS (REGISTERS == 16) /* x86: NEON takes four instructions for this */
-PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) { return sum + pairs_dot(a, b); }
+PRIMITIVE i32s pairs_add_dot(i32s sum, i32s a, i32s b) {
+    sum += pairs_dot(a, b);
+    PIN(sum);
+    return sum;
+}
 #endif
 
 /* A lane holds four bytes. add_dot multiplies a row's by a centre's, and adds the products to two
@@ -197,7 +217,7 @@ typedef uint32_t u32s __attribute__((vector_size(4 * F32_LANES)));
 PRIMITIVE i32s bytes_add_dot(i32s sum, i32s row, i32s centre) {
     typedef __typeof__(X86(set1_epi8)(0)) bytes;
     sum = (i32s)((u16s)sum + (u16s)X86(maddubs_epi16)((bytes)row, (bytes)centre));
-    __asm__("" : "+v"(sum)); /* or GCC copies every sum in every step */
+    PIN(sum);
     return sum;
 }
 #else
@@ -239,6 +259,16 @@ PRIMITIVE f32s f32_max(f32s a, f32s b) { return NATIVE(max_ps, vmaxq_f32)(a, b);
 PRIMITIVE f64s f64_max(f64s a, f64s b) { return NATIVE(max_pd, vmaxq_f64)(a, b); }
 PRIMITIVE f32s f32_sqrt(f32s a) { return NATIVE(sqrt_ps, vsqrtq_f32)(a); }
 PRIMITIVE f64s f64_sqrt(f64s a) { return NATIVE(sqrt_pd, vsqrtq_f64)(a); }
+
+/* min and max for scores, whose order among negative numbers does not matter. Compared as integers,
+ * they leave AVX2's multipliers free. */
+#if F32_LANES == 8
+PRIMITIVE f32s score_min(f32s a, f32s b) { return (f32s)X86(min_epi32)((__m256i)a, (__m256i)b); }
+PRIMITIVE f32s score_max(f32s a, f32s b) { return (f32s)X86(max_epi32)((__m256i)a, (__m256i)b); }
+#else
+#define score_min f32_min
+#define score_max f32_max
+#endif
 
 /* Comparisons give masks, lanes of all ones or all zeros; but above gives 1 or 0, and
  * where_above gives v or 0. */
@@ -306,19 +336,20 @@ PRIMITIVE i32s i32_add_pairs_at(int level, i32s a, i32s b) {
     return (i32s)f32_evens_at(level, (f32s)a, (f32s)b) + (i32s)f32_odds_at(level, (f32s)a, (f32s)b);
 }
 
-/* evens plus odds. AVX2 has no quick deal across its halves, so there it is made after the sum. */
+/* evens plus odds, by the quickest deal. AVX2 has none across its halves, so there the sums come out
+ * of order: as_paired puts another vector's lanes in the same order. */
 #if F32_LANES == 8
-PRIMITIVE f32s in_order(f32s v) { return (f32s)_mm256_permute4x64_pd((f64s)v, 0xd8); }
-PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) {
-    return (i32s)in_order((f32s)i32_add_pairs_at(0, a, b));
-}
+PRIMITIVE f32s f32_as_paired(f32s v) { return (f32s)_mm256_permute4x64_pd((f64s)v, 0xd8); }
+PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) { return i32_add_pairs_at(0, a, b); }
 PRIMITIVE f32s f32_add_pairs(f32s a, f32s b) {
-    return in_order(f32_evens_at(0, a, b) + f32_odds_at(0, a, b));
+    return f32_evens_at(0, a, b) + f32_odds_at(0, a, b);
 }
 #else
+PRIMITIVE f32s f32_as_paired(f32s v) { return v; }
 PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) { return i32_evens(a, b) + i32_odds(a, b); }
 PRIMITIVE f32s f32_add_pairs(f32s a, f32s b) { return f32_evens(a, b) + f32_odds(a, b); }
 #endif
+PRIMITIVE i32s i32_as_paired(i32s v) { return (i32s)f32_as_paired((f32s)v); }
 
 /* For a table with four floats to an entry: fields[f] gets table[index][f] for each lane. */
 PRIMITIVE void f32_look_up_four(const float *table, const int32_t *indices, f32s *fields) {
@@ -341,16 +372,6 @@ PRIMITIVE void f32_look_up_four(const float *table, const int32_t *indices, f32s
     fields[0] = f32_evens_at(1, even[0], even[1]), fields[2] = f32_odds_at(1, even[0], even[1]);
     fields[1] = f32_evens_at(1, odd[0], odd[1]), fields[3] = f32_odds_at(1, odd[0], odd[1]);
 }
-
-/* A load that stays in a register. Left to itself, GCC loads it again for each use. */
-PRIMITIVE f32s f32_load_once(const float *p) {
-    f32s v = f32_load(p);
-#if defined(__x86_64__)
-    __asm__("" : "+v"(v));
-#endif
-    return v;
-}
-PRIMITIVE i32s i32_load_once(const void *p) { return (i32s)f32_load_once(p); }
 
 PRIMITIVE int32_t i32_sum(i32s v) {
     for (int n = F32_LANES; n > 1; n /= 2) v = i32_evens(v, v) + i32_odds(v, v);
@@ -449,17 +470,26 @@ PRIMITIVE int f64_below(f64s a, f64s b) { return X86(movemask_pd)((f64s)(a < b))
 PRIMITIVE int f32_at_most(f32s a, f32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_at_most(i32s a, i32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_differ(i32s a, i32s b) { return lane_bits(a != b); }
+/* Byte i of SET_IN(m) is the lane of m's i-th set bit. */
+#define PLACED(m, lane) \
+    ((uint64_t)((m) >> lane & 1) * lane << 8 * __builtin_popcount((m) & ((1 << lane) - 1)))
+#define SET_IN(m) (PLACED(m, 1) | PLACED(m, 2) | PLACED(m, 3) | PLACED(m, 4) | PLACED(m, 5) \
+    | PLACED(m, 6) | PLACED(m, 7))
+#define SET_IN_4(m) SET_IN(m), SET_IN(m + 1), SET_IN(m + 2), SET_IN(m + 3)
+#define SET_IN_16(m) SET_IN_4(m), SET_IN_4(m + 4), SET_IN_4(m + 8), SET_IN_4(m + 12)
+#define SET_IN_64(m) SET_IN_16(m), SET_IN_16(m + 16), SET_IN_16(m + 32), SET_IN_16(m + 48)
 PRIMITIVE int list_lanes(int32_t *list, int bits, int32_t first) {
-    static const four_i32s set_in[16] = {
+#if F32_LANES == 8
+    static const uint64_t set_in[] = {SET_IN_64(0), SET_IN_64(64), SET_IN_64(128), SET_IN_64(192)};
+    i32_store(list, i32_load_u8((const uint8_t *)(set_in + bits)) + first);
+    return __builtin_popcount(bits);
+#else
+    static const i32s set_in[] = {
         {0}, {0}, {1}, {0, 1}, {2}, {0, 2}, {1, 2}, {0, 1, 2},
         {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
-    static const uint8_t how_many[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
-    int count = 0;
-    for (int lane = 0; lane < F32_LANES; lane += 4) {
-        four_i32s listed = set_in[bits >> lane & 15] + (first + lane);
-        memcpy(list + count, &listed, sizeof listed);
-        count += how_many[bits >> lane & 15];
-    }
-    return count;
+    static const uint8_t how_many[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+    i32_store(list, set_in[bits] + first);
+    return how_many[bits];
+#endif
 }
 #endif

@@ -177,8 +177,8 @@ cdef inline void search_batch(
         for c in range(n_together):
             for v in range(BATCH_VECTORS):
                 x = f32_tag(scores[c][v], tag_mask, i32_broadcast(slot + c))
-                second[v] = f32_min(second[v], f32_max(best[v], x))
-                best[v] = f32_min(best[v], x)
+                second[v] = score_min(second[v], score_max(best[v], x))
+                best[v] = score_min(best[v], x)
     for v in range(BATCH_VECTORS):
         record(
             run, rows + first + v * F32_LANES, count - first - v * F32_LANES,

@@ -92,7 +92,7 @@ cdef inline void scan_tiles(
                 for v in range(2):
                     centres[v] = i32_load(cells + j * LANES + lane + v * F32_LANES)
                 for r in range(TILE_ROWS):
-                    step = i32_broadcast(steps[r][j])
+                    step = i32_broadcast_from(steps[r] + j)
                     for v in range(2):
                         if arithmetic == BYTES_VNNI:
                             sums[r][v] = bytes_add_dot_vnni(sums[r][v], step, centres[v])

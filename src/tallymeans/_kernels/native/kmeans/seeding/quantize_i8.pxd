@@ -85,7 +85,7 @@ cdef inline void multiply(
             for v in range(CELL_VECTORS):
                 x[v] = pairs_load(tile + j * PAIR_BYTES + 2 * (row + v * F32_LANES))
             for c in range(CENTRES_AT_ONCE):
-                pair = i32_broadcast((<const int32_t *>centres)[c * n_pairs + j])
+                pair = i32_broadcast_from(<const int32_t *>centres + c * n_pairs + j)
                 for v in range(CELL_VECTORS):
                     sums[c][v] = sums[c][v] + pairs_dot(x[v], pair)
         for c in range(CENTRES_AT_ONCE):
