@@ -109,8 +109,8 @@ cdef inline void add_products(
     int n_rows, const ByNorms *job, Py_ssize_t row, Py_ssize_t first, Py_ssize_t column
 ) noexcept nogil:
     cdef const double *cells = job.panels + first * round_up(job.d, 8) + column * PANEL
-    # Two turns fetch the next chunk between them.
-    cdef const double *ahead = cells + CHUNK_COLUMNS * (PANEL + row // SUMMED_ROWS % 2 * 8)
+    # The tiles of rows share out the fetching of the next chunk.
+    cdef const double *ahead = cells + CHUNK_COLUMNS * (PANEL + row // SUMMED_ROWS)
     cdef const double *values = job.rows + row * job.step + column
     cdef double *products = job.products + row * PANEL
     cdef f64s sums[SUMMED_ROWS][PANEL_VECTORS]
@@ -128,9 +128,9 @@ cdef inline void add_products(
         stop, bits = lowest_bit(past) if past else 64, bits & past
         # Two columns a turn make the loop short enough for its end to be foreseen.
         for pair from start * F64_LANES <= pair < stop * F64_LANES by 2:
+            prefetch(ahead + pair)
             for half in range(2):
                 j = pair + half
-                prefetch(ahead + 8 * j)
                 for v in range(PANEL_VECTORS):
                     centres = f64_load(cells + j * PANEL + v * F64_LANES)
                     for r in range(n_rows):
