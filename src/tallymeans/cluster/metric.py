@@ -75,6 +75,11 @@ class Metric(ABC):
     def resolution(self, n_columns: int) -> float:
         """A squared distance up to this is only rounding."""
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the centres as they are published."""
+        return np.dtype("f4" if self.style.float32 else "f8")
+
     def blank_weight(self, rows: Rows, weights: Floats | None) -> float:
         """`weights` are the user's, in which blank rows still count."""
         blank = self.blank_rows(rows)
@@ -83,7 +88,7 @@ class Metric(ABC):
     def centre_attributes(self, centres: Floats) -> dict[str, Any]:
         """All that an estimator needs to predict with these centres."""
         return {
-            "cluster_centers_": copied(centres, "f4" if self.style.float32 else "f8", "C"),
+            "cluster_centers_": copied(centres, self.dtype, "C"),
             "n_features_in_": centres.shape[1],
         }
 

@@ -297,7 +297,7 @@ class MiniBatchKMeans(Deferring, BaseKMeans):
 
     def _centres_dtype(self) -> np.dtype[Any]:
         if backlog := self._current_backlog():
-            return np.dtype("f4" if backlog.metric.style.float32 else "f8")
+            return backlog.metric.dtype
         return np.asarray(self.cluster_centers_).dtype
 
     def _centres_so_far(self, published: Floats) -> Floats:

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallymeans._engine.blocks import even_spans
 from tallymeans._engine.rows import Rows, SparseRows
-from tallymeans._engine.steps import copied, copy_into
+from tallymeans._engine.steps import copied
+from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array, Floats
 from tallymeans._kernels.shared.blocks import sparse_rows
 from tallymeans._kernels.shared.dense import CentreStyle
@@ -17,9 +19,9 @@ from tallymeans.cluster.metric import Metric
 _MOST_KEPT_ROWS = 2**14  # the bounds for a larger batch are not kept for the next
 
 
-def _attributes(centres: Floats, metric: Metric) -> dict[str, Any]:
-    unrounded = centres if metric.style.float32 else None
-    return metric.centre_attributes(centres) | {"_unrounded": unrounded}
+def _attributes(centres: Floats, table: Array) -> dict[str, Any]:
+    """`table` is a copy of the centres, in the dtype in which they are published."""
+    return {"cluster_centers_": table, "_unrounded": centres if table.dtype == np.float32 else None}
 
 
 class DenseStream:
@@ -39,10 +41,16 @@ class DenseStream:
 
     def publish(self, metric: Metric, is_moved: Array) -> tuple[dict[str, Any], Codebook]:
         """The centres' attributes, and a codebook of exactly those centres."""
-        attributes = _attributes(self.learner.centres, metric)
-        copy_into(self._published, attributes["cluster_centers_"])
+        centres = self.learner.centres
+        table = np.empty(centres.shape, metric.dtype)
+
+        def write(span: slice) -> None:
+            table[span] = centres[span]
+            self._published[span] = table[span]
+
+        run_all(write, even_spans(len(table), 2 * table.shape[1]))
         self.searcher.move_to(self._published)
-        return attributes, self.searcher
+        return _attributes(centres, table), self.searcher
 
     def close(self) -> bool:
         """Make ready for the next batch. Returns whether it is small enough to be kept."""
@@ -62,7 +70,7 @@ class SparseBacklog(NamedTuple):
         for number, (columns, values) in self.moved.items():
             centres[number] = 0
             centres[number, columns] = values
-        return _attributes(centres, self.metric)
+        return _attributes(centres, copied(centres, self.metric.dtype, "C"))
 
 
 class SparseStream:

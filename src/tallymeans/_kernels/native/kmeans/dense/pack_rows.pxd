@@ -2,8 +2,9 @@
 
 cimport numpy as cnp
 from kmeans.dense.bounds cimport Run
-from kmeans.dense.panels cimport Panels, upper_bound
+from kmeans.dense.panels cimport HUGE_NORM, Panels, upper_bound
 from kmeans.dense.quantize_i16 cimport Size, product_slack, quantize
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 from read.arrays cimport scratch
 from read.convert cimport direct
@@ -125,6 +126,8 @@ cdef inline f32s measure_rows(
     Run *run, PackedRows *packed, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
     """Make up to F32_LANES active rows ready to score. Returns bounds on their own distances."""
+    if packed.kept.is_filled:
+        return measure_kept(run, packed, first, count)
     cdef const Dense *block = run.reader.block
     cdef const char *corner = block.data + run.first_row * block.row_stride
     if packed.dtype_in_place == cnp.NPY_FLOAT32:
@@ -132,6 +135,32 @@ cdef inline f32s measure_rows(
     if packed.dtype_in_place == cnp.NPY_UINT8:
         return load_as(<const uint8_t *>corner, run, packed, first, count)
     return load_as(<const double *>corner, run, packed, first, count)
+
+
+cdef inline f32s measure_kept(
+    const Run *run, const PackedRows *packed, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    """Each product is taken at its least, so that the distance is at its largest."""
+    cdef const Panels *panels = run.panels
+    cdef Py_ssize_t lane, i, j, step = panels.i16_step
+    cdef const int32_t *row
+    cdef const int32_t *centre
+    cdef i32s total
+    cdef i32s sums[F32_LANES]
+    cdef float norms[F32_LANES]
+    cdef float factors[F32_LANES]
+    cdef Size size, own
+    for lane in range(F32_LANES):
+        i = run.active_rows[first + min(lane, count - 1)]
+        row, centre = packed.quantized + i * step, panels.i16_rows + run.labels[i] * step
+        size, own, total = packed.sizes[i], panels.sizes[run.labels[i]], i32_broadcast(0)
+        for j from 0 <= j < step by F32_LANES:
+            total = pairs_add_dot(total, i32_load(row + j), i32_load(centre + j))
+        sums[lane], factors[lane] = total, -2 * size.unit * own.unit
+        norms[lane] = size.norm + own.norm if size.norm <= HUGE_NORM else INFINITY
+    cdef f32s products = f32_from_i32(i32_sums(sums) - i32_broadcast(packed.slack))
+    cdef f32s sq_distances = f32_fma(products, f32_load(factors), f32_load(norms))
+    return upper_bound(panels, sq_distances, f32_load(norms))
 
 
 cdef inline f32s load_as(

@@ -22,6 +22,7 @@ from simd cimport *
 
 cdef enum:
     SCANNED_ROWS = 64  # at a time
+    MANY_GROUPS = 16
 
 ctypedef struct Yinyang:
     PackedRows packed
@@ -64,9 +65,9 @@ cdef inline void search_yinyang(Run *run, const Run *following, Yinyang *work) n
         return
     start_run(&work.packed, run)
     cdef Py_ssize_t group, first, count, n_active = run.n_active
-    # Loading a row measures it against its own centre for nothing. With kept rows, that costs
-    # more than the scans that it would save.
-    if not work.packed.kept.is_filled:
+    # Loading a row measures it against its own centre for nothing. A kept row repays that only
+    # if it has many groups to be spared.
+    if not work.packed.kept.is_filled or run.panels.n_groups >= MANY_GROUPS:
         n_active = tighten(run, work)
     n_active = enter_rows(run, work, n_active)
     update_slack(&work.packed, run.panels)
