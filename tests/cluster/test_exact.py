@@ -117,6 +117,21 @@ def test_neighbours_see_a_centre_that_jumps_in(compiled, any_search, n_columns, 
         assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
 
 
+@pytest.mark.parametrize("n_columns", [24, 200])
+def test_near_ties_between_many_groups_follow_tiny_moves(compiled, any_search, n_columns):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(300, n_columns))
+    centres[150:] = centres[:150] + 0.1 * centres[150:]
+    X = np.r_[(centres[:150] + centres[150:]) / 2, centres.repeat(5, axis=0)]
+    X[-2:] *= [[1e8], [1e25]]
+    rows, labels = DenseRows(X), np.zeros(len(X), np.int32)
+    codebook = dense.DenseCodebook(centres, rows)
+    for _ in range(5):
+        codebook.move_to(centres := centres + random.normal(size=centres.shape) * 1e-7)
+        codebook.assign(rows, labels)
+        assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
+
+
 def test_clusters_too_tight_for_i16(compiled, any_search):
     X = blobs(600, 40, 9) * 1e-3 + np.arange(600)[:, None] % 3 * 10
     assert_same_steps(X, n_clusters=20, init=X[:20], tol=0, max_iter=12)

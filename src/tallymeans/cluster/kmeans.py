@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.callback import with_callbacks
-from sklearn.utils import check_random_state
 
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_flag, check_number, check_option
 from tallymeans._base.progress import Task
+from tallymeans._base.seeds import generator_for
 from tallymeans._data.pairing import warn_of_other_order
 from tallymeans._data.values import locate_bad_value
 from tallymeans._data.weights import read_weights
@@ -162,7 +162,7 @@ class KMeans(BaseKMeans):
         task = Task.of_fit(self, X, y, sample_weight, params, None)
         with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
             points = self._points(rows, weights)
-            best = find_centres(points, method, check_random_state(self.random_state), task, X)
+            best = find_centres(points, method, generator_for(self.random_state), task, X)
         attributes |= self._label_attributes(points, weights, best.assignment.labels, best.error)
         return self._publish_solution(best, points.metric, attributes, task)
 

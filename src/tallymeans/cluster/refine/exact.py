@@ -104,11 +104,12 @@ class _LloydRefiner:
 
 def neighbours(rows: Rows, centres: Floats) -> Labels:
     """Each centre's nearest few, itself among them. Many are compared only within near groups."""
-    k = len(centres)
+    if (k := len(centres)) <= 1 + NEIGHBOURS:
+        return np.arange(k, dtype=np.int32)[None].repeat(k, axis=0)
     n_groups = math.ceil(k / _COMPARED_CENTRES)
     size = math.ceil(k / n_groups)
     order = near_together(centres, np.arange(k, dtype=np.int32), size)
-    found = np.empty((k, min(k, 1 + NEIGHBOURS)), np.int32)
+    found = np.empty((k, 1 + NEIGHBOURS), np.int32)
     for span in cut(range(k), size):
         group = order[span]
         codebook = codebook_for(rows, centres if n_groups == 1 else centres[group])

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
-from sklearn.utils import check_random_state
 
 from tallymeans._base.parameters import check_whole
+from tallymeans._base.seeds import generator_for
 from tallymeans._data.errors import check_table_size
 from tallymeans._data.matrices import as_rows
 from tallymeans._data.pairing import warn_of_other_order
@@ -76,7 +76,7 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
             f"the length of n_samples {rows.n_rows}."
         )
-    weights, random = read_weights(sample_weight, rows.n_rows), check_random_state(random_state)
+    weights, random = read_weights(sample_weight, rows.n_rows), generator_for(random_state)
     with locate_bad_value(rows, RULES), np.errstate(all="ignore"):
         chosen = plusplus_rows(rows, weights, n_clusters, random, n_local_trials)
     check_scale(rows, centres := rows.take(chosen).to_array())

@@ -336,8 +336,8 @@ PRIMITIVE i32s i32_add_pairs_at(int level, i32s a, i32s b) {
     return (i32s)f32_evens_at(level, (f32s)a, (f32s)b) + (i32s)f32_odds_at(level, (f32s)a, (f32s)b);
 }
 
-/* evens plus odds, by the quickest deal. AVX2 has none across its halves, so there the sums come out
- * of order: as_paired puts another vector's lanes in the same order. */
+/* evens plus odds, by the quickest deal. AVX2 has none across its halves, so there the sums come
+ * out of order: as_paired puts another vector's lanes in the same order. */
 #if F32_LANES == 8
 PRIMITIVE f32s f32_as_paired(f32s v) { return (f32s)_mm256_permute4x64_pd((f64s)v, 0xd8); }
 PRIMITIVE i32s i32_add_pairs(i32s a, i32s b) { return i32_add_pairs_at(0, a, b); }
@@ -470,6 +470,7 @@ PRIMITIVE int f64_below(f64s a, f64s b) { return X86(movemask_pd)((f64s)(a < b))
 PRIMITIVE int f32_at_most(f32s a, f32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_at_most(i32s a, i32s b) { return lane_bits(a <= b); }
 PRIMITIVE int i32_differ(i32s a, i32s b) { return lane_bits(a != b); }
+
 /* Byte i of SET_IN(m) is the lane of m's i-th set bit. */
 #define PLACED(m, lane) \
     ((uint64_t)((m) >> lane & 1) * lane << 8 * __builtin_popcount((m) & ((1 << lane) - 1)))
