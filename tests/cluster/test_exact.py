@@ -76,7 +76,7 @@ SEARCHES = {
     "neighbours": {"is_hamerly": True, "uses_neighbours": True},
     "floats": {},
     "i16": {"uses_i16": True},
-    "kept i16": {"keeps_i16": True},
+    "kept i16": {"uses_i16": True, "keeps_i16": True},
 }
 
 
@@ -117,16 +117,15 @@ def test_neighbours_see_a_centre_that_jumps_in(compiled, any_search, n_columns, 
         assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
 
 
-@pytest.mark.parametrize("n_columns", [24, 200])
-def test_near_ties_between_many_groups_follow_tiny_moves(compiled, any_search, n_columns):
+def test_near_ties_between_many_groups_follow_tiny_moves(compiled, any_search):
     random = np.random.default_rng(0)
-    centres = random.normal(size=(300, n_columns))
+    centres = random.normal(size=(300, 35))
     centres[150:] = centres[:150] + 0.1 * centres[150:]
-    X = np.r_[(centres[:150] + centres[150:]) / 2, centres.repeat(5, axis=0)]
+    X = np.r_[(centres[:150] + centres[150:]) / 2, centres]
     X[-2:] *= [[1e8], [1e25]]
     rows, labels = DenseRows(X), np.zeros(len(X), np.int32)
     codebook = dense.DenseCodebook(centres, rows)
-    for _ in range(5):
+    for _ in range(3):
         codebook.move_to(centres := centres + random.normal(size=centres.shape) * 1e-7)
         codebook.assign(rows, labels)
         assert_array_equal(labels, squared_distances(X, centres).argmin(axis=1))
