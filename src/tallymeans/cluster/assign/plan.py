@@ -14,8 +14,8 @@ _MOST_BOUNDS_BYTES = 256 * 10**6
 _MOST_GROUPS = 256
 _GROUP_UPKEEP = 30  # for a row, in products of a cell and a centre
 _UNBOUNDED_GROUP_SIZE = 256  # a larger group's tags would blur its scores
-_RUN_BYTES = 2**19  # a run's rows stay in the second-level cache
-_HAMERLY_RUN_ROWS = 1024
+_RUN_BYTES = 2**18  # a run's rows stay in the second-level cache, with the next run's
+_HAMERLY_COLUMNS, _HAMERLY_RUN_ROWS = 128, 1024
 _YINYANG_RUN_ROWS = 512  # each has a bound for every group
 _FEW_I16_BYTES = 16 * 10**6
 _I16_COLUMNS = range(24, 2**14)  # with fewer, products are the lesser cost; more could overflow
@@ -49,17 +49,19 @@ def plan_search(centres: Floats, bounded_rows: Rows | None) -> SearchPlan:
         keeps_i16 = may_quantize and has_room and not isinstance(bounded_rows, ConvertedRows)
         n_scans = k / PANEL_SIZE / 2  # bounds spare at least half
     uses_i16 = may_quantize and _repays_i16(n_scans, d)
-    run_rows = min(_YINYANG_RUN_ROWS, _run_rows(d * (2 if keeps_i16 and uses_i16 else 4)))
+    run_rows = _run_rows(d * (2 if keeps_i16 and uses_i16 else 4))
     n_groups, uses_i16 = math.ceil(k / group_size), uses_i16 or keeps_i16
     return SearchPlan(order, group_size, n_groups, run_rows, n_rows, False, uses_i16, keeps_i16)
 
 
 def _run_rows(row_bytes: int) -> int:
-    return max(64, min(_HAMERLY_RUN_ROWS, 2 ** int(math.log2(max(1, _RUN_BYTES / row_bytes)))))
+    return max(64, min(_YINYANG_RUN_ROWS, 2 ** int(math.log2(max(1, _RUN_BYTES / row_bytes)))))
 
 
 def most_run_rows(k: int, d: int) -> int:
     """The runs of every backend and dtype divide it."""
+    if d <= _HAMERLY_COLUMNS:
+        return _HAMERLY_RUN_ROWS
     return _run_rows(d * (2 if _repays_i16(k / PANEL_SIZE, d) else 4))
 
 
@@ -71,7 +73,7 @@ def _repays_i16(n_scans: float, d: int) -> bool:
 def _suits_hamerly(k: int, d: int, is_bounded: bool) -> bool:
     """Hamerly's search costs least a row, but transposes the rows and has weaker bounds."""
     work = k * (d + 4)  # instructions for a vector of rows
-    return d <= 128 and work <= (450 if is_bounded and d > 24 else 4000)
+    return d <= _HAMERLY_COLUMNS and work <= (450 if is_bounded and d > 24 else 4000)
 
 
 def bytes_for_bounds(rows: Rows) -> int:
