@@ -2,10 +2,11 @@
 
 from read.sparse cimport Cells
 from simd cimport *
-from terms cimport ENTRY, Tables, Term, add_term, needs_b, needs_c
+from terms cimport DECIDING_DISTANCE, ENTRY, Tables, Term, add_term, needs_b, needs_c
 
 cdef enum:
     OUTPUT_VECTORS = 4
+    MOST_VECTORS = 8
 
 
 cdef inline f64s load_entries(const double *entries, bint last, Py_ssize_t left) noexcept nogil:
@@ -16,7 +17,7 @@ cdef inline void add_outputs(
     Term term, int n_vectors, Cells cells, Tables tables, Py_ssize_t output,
     const double *starts, double *sums,
 ) noexcept nogil:
-    cdef f64s totals[OUTPUT_VECTORS]
+    cdef f64s totals[MOST_VECTORS]
     cdef f64s a, x = f64_broadcast(0), b = f64_broadcast(0), c = f64_broadcast(0)
     cdef Py_ssize_t i, entry, left = tables.n_outputs - output - (n_vectors - 1) * F64_LANES
     cdef int v, last = n_vectors - 1
@@ -47,8 +48,12 @@ cdef inline void add_cells(
 
     ENTRY reads no values, and passes over a column of -1.
     """
-    cdef Py_ssize_t output, left
-    for output from 0 <= output < tables.n_outputs by OUTPUT_VECTORS * F64_LANES:
+    cdef Py_ssize_t output, left, first = 0
+    # An unfused term takes longer to add, so more sums must be under way.
+    while term == DECIDING_DISTANCE and tables.n_outputs - first >= MOST_VECTORS * F64_LANES:
+        add_outputs(term, MOST_VECTORS, cells, tables, first, starts, sums)
+        first += MOST_VECTORS * F64_LANES
+    for output from first <= output < tables.n_outputs by OUTPUT_VECTORS * F64_LANES:
         left = tables.n_outputs - output
         if left > 3 * F64_LANES:
             add_outputs(term, 4, cells, tables, output, starts, sums)

@@ -6,8 +6,8 @@
 
 from kmeans.dense.heap cimport Heap, clear_heap, offer, sort_heap
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 from simd cimport *
 
 cdef enum:
@@ -68,7 +68,8 @@ cdef inline bint place_within(
     cdef int32_t indices[MOST_LISTED]
     cdef int32_t by_place[MOST_LISTED]
     cdef Py_ssize_t first, n, i, place, count = 0
-    cdef uint64_t within, taken = 0
+    cdef uint64_t within
+    cdef uint8_t n_taken[MOST_LISTED]
     cdef int64_t ranks[MOST_LISTED]
     cdef f64s some
     cdef i64s ranked
@@ -89,10 +90,11 @@ cdef inline bint place_within(
     for i from 0 <= i < count by F64_LANES:
         ranked = ranks_among(listed, count, f64_load(listed + i))
         memcpy(ranks + i, &ranked, sizeof(ranked))
+    memset(n_taken, 0, MOST_LISTED)
     for i in range(count):
         # Of equal values, the earlier ones have taken the first places.
-        place = ranks[i] + lowest_bit(~(taken >> ranks[i]))
-        by_place[place], taken = i, taken | 1ULL << place
+        by_place[ranks[i] + n_taken[ranks[i]]] = i
+        n_taken[ranks[i]] += 1
     for place in range(best.n):
         best.indices[place], best.values[place] = indices[by_place[place]], listed[by_place[place]]
     return True
