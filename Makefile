@@ -1,6 +1,8 @@
 # Every target sets up what it needs in .venv. Real data is found through TALLYMEANS_DATA.
 
 PYTHON ?= python3
+# SuperKMeans, a peer, has wheels for no later one. Under pyenv, .python-version would hide it.
+SUPERKMEANS_PYTHON ?= PYENV_VERSION=3.13 python3.13
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 # The editable install rebuilds changed kernels on import, with the ninja that it finds here.
@@ -34,10 +36,10 @@ lint: $(VENV)/dev
 	"$(BIN)/mypy"
 	"$(BIN)/cython-lint" $$(find src -name '*.pyx' -o -name '*.pxd')
 
-compare: $(VENV)/peers
+compare: $(VENV)/peers $(VENV)/superkmeans/installed
 	$(FAIR) "$(BIN)/python" bench/compare.py $(SECTIONS)
 
-compare-avx2: $(VENV)/peers
+compare-avx2: $(VENV)/peers $(VENV)/superkmeans/installed
 	$(FAIR) $(AS_AVX2) "$(BIN)/python" bench/compare.py $(SECTIONS)
 
 compare-scale: $(VENV)/peers
@@ -94,4 +96,9 @@ $(VENV)/dev: $(VENV)/installed
 
 $(VENV)/peers: $(VENV)/dev
 	"$(BIN)/python" -m pip install --quiet --group peers
+	touch $@
+
+$(VENV)/superkmeans/installed: $(VENV)/dev
+	$(SUPERKMEANS_PYTHON) -m venv $(@D)
+	"$(BIN)/python" -m pip --python $(@D)/bin/python install --quiet --group superkmeans
 	touch $@

@@ -172,7 +172,7 @@ def same_start():
         lines, exact_times = [], []
         for name, (fit, dtype, is_exact) in peers.INSTALLED.items():
             given = X.astype(dtype or X.dtype), start.astype(dtype or X.dtype)
-            seconds, centres = best_time(partial(fit, *given, N_ITER))
+            seconds, centres = fit(*given, N_ITER)
             exact_times += [seconds] * is_exact
             caveat = "" if is_exact else "  (approximate, from its own start)"
             lines.append(

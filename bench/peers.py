@@ -1,6 +1,12 @@
 """Other libraries' ways to do the same work."""
 
-import importlib.util
+import math
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +25,10 @@ from sklearn.preprocessing import (
     scale,
 )
 from sklearn.svm import LinearSVC
+from timing import best_time
+
+#: `make compare` sets it up.
+SUPERKMEANS_PYTHON = Path(sys.prefix, "superkmeans/bin/python")
 
 
 def table_pipeline(X):
@@ -95,35 +105,24 @@ def _faiss(X, start, n_iter):
     return model.centroids
 
 
+def timed(fit):
+    """From a function that gives centres, to one that gives its best time too."""
+    return lambda *arguments, **timing: best_time(partial(fit, *arguments), **timing)
+
+
+def superkmeans(fit, X, *numbers, once_after=math.inf):
+    """The best time of a fit in superkmeans_fits.py, and its centres."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "rows.npy"), np.ascontiguousarray(X))
+        script = Path(__file__).with_name("superkmeans_fits.py")
+        arguments = script, folder, fit, once_after, *numbers
+        subprocess.run([SUPERKMEANS_PYTHON, *map(str, arguments)], check=True)
+        with np.load(Path(folder, "result.npz")) as result:
+            return float(result["seconds"]), result["centres"]
+
+
 def _superkmeans(X, start, n_iter):
-    from superkmeans import SuperKMeans
-
-    return SuperKMeans(
-        len(start),
-        X.shape[1],
-        hierarchical=False,
-        iters=n_iter,
-        sampling_fraction=1.0,
-        max_points_per_cluster=len(X),
-        early_termination=False,
-    ).train(X)
-
-
-def superkmeans_flat(X, k):
-    """With labels for all the rows, as `KMeans.fit` gives them."""
-    from superkmeans import SuperKMeans
-
-    options = {"hierarchical": False, "sampling_fraction": 1.0, "early_termination": False}
-    model = SuperKMeans(k, X.shape[1], **options)
-    model.assign(X, centres := model.train(X))
-    return centres
-
-
-def superkmeans_hierarchical(X, k):
-    """Its default above 100,000 rows, and its quickest mode."""
-    from superkmeans import SuperKMeans
-
-    return SuperKMeans(k, X.shape[1], hierarchical=True).train(X)
+    return superkmeans("lloyd", X, len(start), n_iter)
 
 
 def faiss_default(X, k):
@@ -140,19 +139,19 @@ def exact_search(rows, queries, n):
     return faiss.knn(*(np.ascontiguousarray(each, "f4") for each in (queries, rows)), n)
 
 
-#: K-means, as functions from (X, start, iterations) to centres.
-#: name: (package, function, the dtype that it needs, whether it is exact and takes the start)
+#: K-means, as functions from (X, start, iterations) to the seconds taken and the centres.
+#: name: (whether it is here, function, the dtype that it needs, whether it is exact from the start)
 _PEERS = {
-    "scikit-learn": ("sklearn", _like_scikit_learn(sklearn.cluster.KMeans), None, True),
+    "scikit-learn": (True, timed(_like_scikit_learn(sklearn.cluster.KMeans)), None, True),
     "scikit-learn, elkan": (
-        "sklearn",
-        _like_scikit_learn(sklearn.cluster.KMeans, algorithm="elkan"),
+        True,
+        timed(_like_scikit_learn(sklearn.cluster.KMeans, algorithm="elkan")),
         None,
         True,
     ),
-    "scikit-learn-intelex": ("sklearnex", _intelex, None, True),
-    "faiss": ("faiss", _faiss, np.float32, True),
-    "SuperKMeans": ("superkmeans", _superkmeans, np.float32, False),
+    "scikit-learn-intelex": (find_spec("sklearnex"), timed(_intelex), None, True),
+    "faiss": (find_spec("faiss"), timed(_faiss), np.float32, True),
+    "SuperKMeans": (SUPERKMEANS_PYTHON.exists(), _superkmeans, np.float32, False),
 }
-INSTALLED = {name: peer[1:] for name, peer in _PEERS.items() if importlib.util.find_spec(peer[0])}
+INSTALLED = {name: peer[1:] for name, peer in _PEERS.items() if peer[0]}
 MISSING = sorted(set(_PEERS) - set(INSTALLED))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import peers
 from benchmarks import embeddings
-from timing import best_time, verdict
+from timing import verdict
 
 from tallymeans import KMeans, MiniBatchKMeans
 
@@ -20,13 +20,13 @@ FULL, QUICK, SAMPLED = "KMeans", "MiniBatchKMeans", "MiniBatchKMeans, 35% of the
 
 
 def ours(estimator, **options):
-    return lambda X, k: estimator(k, random_state=0, **options).fit(X).cluster_centers_
+    return peers.timed(lambda X, k: estimator(k, random_state=0, **options).fit(X).cluster_centers_)
 
 
 METHODS = {
-    FLAT: peers.superkmeans_flat,
-    TREE: peers.superkmeans_hierarchical,
-    FAISS: peers.faiss_default,
+    FLAT: functools.partial(peers.superkmeans, "flat"),
+    TREE: functools.partial(peers.superkmeans, "hierarchical"),
+    FAISS: peers.timed(peers.faiss_default),
     FULL: ours(KMeans),
     QUICK: ours(MiniBatchKMeans, compute_labels=False),
     SAMPLED: ours(MiniBatchKMeans, compute_labels=False, max_samples=0.35),
@@ -68,7 +68,7 @@ def measure(name, k, methods, n_rows=None, n_columns=None):
     print(f"\n{name if is_real else f'Generated {name}'}, {X.shape[0]:,} x {X.shape[1]}, k={k:,}")
     print(f"{'':<36}{'seconds':>9}{'error':>11}{'recall':>9}{'largest':>9}")
     for method in methods:
-        seconds, centres = best_time(functools.partial(METHODS[method], X, k), once_after=8)
+        seconds, centres = METHODS[method](X, k, once_after=8)
         sq_distances, labels = (each[:, 0] for each in peers.exact_search(centres, X, 1))
         neighbours = true_neighbours(name, n_rows, n_columns)
         recall = recall_of(centres, labels, queries[:, :n_columns], neighbours)

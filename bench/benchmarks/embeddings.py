@@ -50,9 +50,9 @@ def sentence_table():
         raise FileNotFoundError("TALLYMEANS_DATA is not set")
     posts = workloads.news_posts("train")[0] + workloads.news_posts("test")[0]
     texts = {text: None for post in posts for text in sentences_of(post) if 30 <= len(text) <= 600}
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokens = [each.ids for each in tokenizer.encode_batch(list(texts), add_special_tokens=False)]
+    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json")).compile()
+    encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False, padding=None)
+    tokens = [each.ids for each in encodings]
     places = np.repeat(np.arange(len(tokens)), list(map(len, tokens))), np.concatenate(tokens)
     table = token_table(MINILM)
     counts = sparse.csr_array((np.ones(len(places[0]), "f4"), places), (len(tokens), len(table)))
