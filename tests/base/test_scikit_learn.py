@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier, is_clusterer
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import CallbackSupportMixin, ScoringMonitor
+from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -80,12 +80,6 @@ def test_an_unpickled_model_goes_on_learning(name):
     assert len(np.unique(found)) > 5
 
 
-routed = pytest.mark.skipif(
-    not hasattr(CallbackSupportMixin, "get_metadata_routing"),
-    reason="scikit-learn routes metadata to callbacks from 1.10 on",
-)
-
-
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_weights_under_metadata_routing(estimator):
     weights = np.arange(len(Y)) % 3
@@ -103,7 +97,6 @@ def test_weights_under_metadata_routing(estimator):
         clone(estimator).fit(rows, Y, colour=1)
 
 
-@routed
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_a_monitor_gets_its_validation_rows(estimator):
     rows, methods = X[:, 20:26], ["fit", *["partial_fit"] * hasattr(estimator, "partial_fit")]

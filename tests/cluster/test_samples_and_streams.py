@@ -170,7 +170,7 @@ def test_a_sparse_stream_is_the_same_whether_or_not_its_centres_are_read(backend
     X = sparse.csr_array((X * (X > 0.5)).astype(dtype))
     unread, read = (MiniBatchKMeans(6, random_state=0, **options) for _ in range(2))
     edges = [0, 200, 201, 203, 400, 401, 600, 800, 802]
-    for rows in map(slice, edges, edges[1:]):
+    for rows in map(slice, edges[:-1], edges[1:], strict=True):
         read = pickle.loads(pickle.dumps(read.partial_fit(X[rows])))
         assert "cluster_centers_" not in vars(unread.partial_fit(X[rows]))
         assert_array_equal(unread.labels_, read.predict(X[rows]))

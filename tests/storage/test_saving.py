@@ -312,8 +312,8 @@ def test_the_file_and_then_its_new_name_reach_the_disk(path, monkeypatch):
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("elsewhere/*.model")), ids=lambda f: f.stem)
-def test_a_pipeline_from_a_newer_python_and_scikit_learn(file):
-    """Saved under Python 3.15 and scikit-learn 1.10, by the format version in its name."""
+def test_a_pipeline_from_another_python(file):
+    """Saved under Python 3.15, by the format version in its name."""
     texts, pipeline = ["so \U0001fa77", "so \U00011f04\U00011f05"], load(file)
     assert list(pipeline.predict(texts)) == ["heart", "Kawi"]
     assert list(pipeline.fit(texts, [1, 2]).predict(texts)) == [1, 2]

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -17,14 +17,12 @@ from tallymeans._data.matrices import as_rows, check_width, is_plain_array, is_p
 from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import copied
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 #: Of the state that saved files and pickles hold.
 FORMAT_VERSION = 2
 _STORED = "_tallymeans"
 
 
-def all_or_nothing(method: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](method: Method) -> Method:
     """Put the model back if the method fails after it has published, as in a closing callback."""
 
     @functools.wraps(method)

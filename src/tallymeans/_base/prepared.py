@@ -7,20 +7,18 @@ those that a model names in `_sealed_attributes` are made read-only.
 
 import operator
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
 from tallymeans._kernels.arrays import Array
 
-Value = TypeVar("Value")
-
 #: A larger table is sealed.
 MOST_WRITABLE_BYTES = 2**20
 _SEALED: WeakValueDictionary[int, Array] = WeakValueDictionary()
 #: By the id of each model, since a subclass may be unhashable.
-_KEPT: dict[int, dict[Hashable, "_Entry"]] = {}
+_KEPT: dict[int, dict[Hashable, _Entry]] = {}
 
 
 class _Entry(NamedTuple):
@@ -29,7 +27,7 @@ class _Entry(NamedTuple):
     value: Any
 
     def holds_for(self, sources: tuple[Any, ...]) -> bool:
-        holds = all(map(operator.is_, self.sources, sources))
+        holds = all(map(operator.is_, self.sources, sources, strict=False))
         for array, snapshot in self.snapshots:
             # Unlike ==, startswith reads an array where it lies.
             holds = holds and snapshot.startswith(array.ravel("A"))
@@ -47,7 +45,7 @@ def sealed(table: Array) -> Array:
     return view
 
 
-def prepared(
+def prepared[Value](
     model: Any, key: Hashable, sources: tuple[Any, ...], make: Callable[[], Value]
 ) -> Value:
     """What `make` derives from these attributes. It must not hold the model, or that never dies."""
@@ -57,7 +55,7 @@ def prepared(
     return keep(model, key, sources, make())
 
 
-def keep(model: Any, key: Hashable, sources: tuple[Any, ...], value: Value) -> Value:
+def keep[Value](model: Any, key: Hashable, sources: tuple[Any, ...], value: Value) -> Value:
     """Unless a source could change unseen, as a list could."""
     if all(map(_can_be_watched, sources)):
         arrays = [s for s in sources if isinstance(s, np.ndarray) and id(s) not in _SEALED]

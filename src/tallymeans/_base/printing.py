@@ -24,7 +24,7 @@ def table_text(rows: Sequence[Sequence[Any]]) -> str:
     cells = [list(map(cell_text, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
         for row in cells
     )
 

@@ -5,13 +5,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import sklearn
-from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.metadata_routing import process_routing
 
 from tallymeans._data.errors import ParameterError
-
-#: scikit-learn routes metadata to callbacks from 1.10 on.
-_ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")
 
 
 class _Call(NamedTuple):
@@ -26,7 +22,7 @@ class _Call(NamedTuple):
 class Task:
     """A fit or a part of one. It begins when it is made."""
 
-    def __init__(self, context: Any, call: _Call, parent: "Task | None" = None) -> None:
+    def __init__(self, context: Any, call: _Call, parent: Task | None = None) -> None:
         self._context, self._call, self._parent = context, call, parent
         #: Whether a callback has asked that this task's subtasks stop.
         self.is_called_off = False
@@ -42,7 +38,7 @@ class Task:
         params: dict[str, Any],
         n_subtasks: int | None = 0,
         method: str = "fit",
-    ) -> "Task":
+    ) -> Task:
         """For a method under scikit-learn's `with_callbacks`. `params` are its extra keywords."""
         metadata = _routed(estimator, method, sample_weight, params)
         if not any("callback" in name for name in list(vars(estimator))):
@@ -50,13 +46,13 @@ class Task:
         context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
         return cls(context, _Call({"estimator": estimator, "X": X, "y": y}, *metadata))
 
-    def translated(self, translate: Callable[[dict[str, Any]], dict[str, Any]]) -> "Task":
+    def translated(self, translate: Callable[[dict[str, Any]], dict[str, Any]]) -> Task:
         """For an estimator whose attributes are not those that its subtasks report."""
         if self is not SILENT:
             self._call = self._call._replace(translate=translate)
         return self
 
-    def subtask(self, name: str, most_subtasks: int | None = 0) -> "Task":
+    def subtask(self, name: str, most_subtasks: int | None = 0) -> Task:
         context = self._context.subcontext(task_name=name, max_subtasks=most_subtasks)
         return Task(context, self._call, self)
 
@@ -93,13 +89,13 @@ def _routed(
 ) -> tuple[Any, Any]:
     """The metadata for the hook at a task's beginning, and for the one at its end."""
     metadata = params if sample_weight is None else params | {"sample_weight": sample_weight}
-    if _ROUTES_TO_CALLBACKS and sklearn.get_config()["enable_metadata_routing"]:
+    if sklearn.get_config()["enable_metadata_routing"]:
         routed = process_routing(estimator, method, **metadata).callback
         return routed.on_fit_task_begin, routed.on_fit_task_end
     if params:
         raise ParameterError(
             f"{type(estimator).__name__}.{method} got the unexpected keyword argument(s) "
-            f"{sorted(params)}. Extra ones go to callbacks, which needs scikit-learn 1.10 and "
+            f"{sorted(params)}. Extra ones go to callbacks, which needs "
             "sklearn.set_config(enable_metadata_routing=True)."
         )
     return metadata, metadata

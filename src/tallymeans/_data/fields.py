@@ -79,7 +79,7 @@ class Fields:
             self.refuse(name, f"whole numbers below {stop}")
         return self.table(name, (length,), COUNTS, dtype)
 
-    def within(self, stored: Any, owner: str) -> "Fields":
+    def within(self, stored: Any, owner: str) -> Fields:
         return Fields(stored, owner, self.is_checked)
 
     def classes(self) -> int:

@@ -70,7 +70,7 @@ def frame_rows(X: Any) -> Rows:
             # Asked for no dtype, pandas may join the columns as integers, which have no NaN.
             values = part.to_native().to_numpy(dtype) if is_like_numpy else part.to_numpy()
             return np.require(values, dtype, ["A"])
-        except (OverflowError, TypeError, ValueError):
+        except OverflowError, TypeError, ValueError:
             return np.array([_converted(column) for column in part.iter_columns()], dtype).T
 
     return converted(convert, frame.shape, dtype)

@@ -73,7 +73,7 @@ def as_rows(X: Any, owner: str) -> Rows:
         )
         if checked.dtype.kind == "O":
             checked = checked.astype(np.float64)
-    except (OverflowError, TypeError, ValueError):
+    except OverflowError, TypeError, ValueError:
         _blame_object(X)
         raise
     if sparse.issparse(checked):

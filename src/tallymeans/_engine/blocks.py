@@ -5,7 +5,6 @@ Costs are rough nanoseconds on one core. They decide how the work is cut, and no
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 from tallymeans._engine.config import is_compiled, thread_count
 from tallymeans._engine.rows import Rows
@@ -13,8 +12,6 @@ from tallymeans._engine.steps import cut
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.shared.blocks import Block
 from tallymeans._kernels.shared.seeding import CHUNK_ROWS
-
-Result = TypeVar("Result")
 
 _SHORTEST_TASK = 80_000  # a shorter one does not repay handing it to a thread
 _LONGEST_TASK = 5_000_000  # a longer one could keep Ctrl-C waiting on a slow backend
@@ -55,7 +52,7 @@ def even_spans(length: int, cost: float, unit: int = 1, most: int | None = None)
     return cut(range(length), unit * math.ceil(length / (n_threads * n_turns) / unit))
 
 
-def map_blocks(
+def map_blocks[Result](
     rows: Rows,
     task: Callable[[Block, slice], Result],
     cost: float,

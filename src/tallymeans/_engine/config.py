@@ -6,15 +6,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import Context, ContextVar, copy_context
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from tallymeans._engine.backends import load_backend, usable_backends
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _REQUESTED_BACKEND = os.environ.get("TALLYMEANS_BACKEND")
 _BACKENDS = usable_backends(_REQUESTED_BACKEND)
@@ -63,7 +60,9 @@ def settings_for_tasks(n_threads: int) -> Context:
     return context
 
 
-def with_settings_fixed(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_settings_fixed[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """For a function that runs many short jobs: counting the threads takes as long as one."""
 
     @functools.wraps(function)

@@ -13,7 +13,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,35 +24,25 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Floats, Labels
 from tallymeans._kernels.shared.blocks import Block, Labelled
 
-Tables = TypeVar("Tables")
-Other = TypeVar("Other", bound=Shaped)
-if TYPE_CHECKING:
-    # Rows are a matrix of numbers, unless a type says that they are a table of any columns.
-    import typing_extensions
-
-    Data = typing_extensions.TypeVar("Data", bound=Shaped, default=Rows)
-else:
-    Data = TypeVar("Data")
-
 #: What all the stripes' tables may take.
 STRIPE_BYTES = 2**23
 
 _SAMPLED_LABELS = 2**12
 
 
-class LabelledRows(Generic[Data]):
-    """Rows with a label below `n_labels` each, and perhaps a weight."""
+class LabelledRows[Data: Shaped = Rows]:
+    """Rows with a label below `n_labels` each, and perhaps a weight. `Data` may be a table."""
 
     def __init__(self, rows: Data, labels: Labels, n_labels: int, weights: Floats | None) -> None:
         self.rows, self.labels, self.n_labels, self.weights = rows, labels, n_labels, weights
 
-    def take(self, positions: Any) -> "LabelledRows[Data]":
+    def take(self, positions: Any) -> LabelledRows[Data]:
         weights = None if self.weights is None else self.weights[positions]
         return LabelledRows(
             self.rows.take(positions), self.labels[positions], self.n_labels, weights
         )
 
-    def with_rows(self, rows: Other) -> "LabelledRows[Other]":
+    def with_rows[Other: Shaped](self, rows: Other) -> LabelledRows[Other]:
         return LabelledRows(rows, self.labels, self.n_labels, self.weights)
 
     def owned(self, span: slice, share: range) -> Labelled:
@@ -60,8 +50,8 @@ class LabelledRows(Generic[Data]):
         weights = None if self.weights is None else self.weights[span]
         return Labelled(self.labels[span], weights, share)
 
-    def tally(
-        self: "LabelledRows",
+    def tally[Tables](
+        self: LabelledRows,
         new_tables: Callable[[], Tables],
         add: Callable[[Block, Labelled, Floats, Tables], None],
         cell_cost: float,
@@ -109,7 +99,7 @@ class LabelledRows(Generic[Data]):
         return [range(*pair) for pair in itertools.pairwise(edges)]
 
     def visit(
-        self: "LabelledRows",
+        self: LabelledRows,
         add: Callable[[int, Block, Labelled, slice], None],
         cost: float,
         stripes: list[slice],

@@ -59,16 +59,16 @@ class Rows(Shaped):
         """Consecutive rows, for a kernel."""
 
     @abstractmethod
-    def take(self, positions: Array) -> "Rows": ...
+    def take(self, positions: Array) -> Rows: ...
 
     def to_array(self) -> Floats:
         """The values as a dense float64 array: for a few rows only."""
         return self.take(np.arange(self.n_rows)).to_array()
 
-    def for_many_passes(self) -> "Rows":
+    def for_many_passes(self) -> Rows:
         return self
 
-    def subset(self, positions: Array) -> "Rows":
+    def subset(self, positions: Array) -> Rows:
         """As `take`, for any number of rows: dense ones are gathered only as they are read."""
 
         def gather(chosen: Any) -> Any:
@@ -97,7 +97,7 @@ class DenseRows(Rows):
     def block(self, span: slice) -> Dense:
         return Dense(self.values[span], None if self.factors is None else self.factors[span])
 
-    def take(self, positions: Array) -> "DenseRows":
+    def take(self, positions: Array) -> DenseRows:
         values, factors = self.values, self._factors_of(positions)
         n_rows = max(1, _COPIED_BYTES // values[:1].nbytes)
         # `take` would first copy all of an array that is not packed.
@@ -182,7 +182,7 @@ class SparseRows(Rows):
             self._factors_of(span),
         )
 
-    def take(self, positions: Array) -> "SparseRows":
+    def take(self, positions: Array) -> SparseRows:
         values, indices, indptr, n_columns, longest_row, _ = self._whole
         firsts = indptr[positions].astype(np.int64)
         starts = np.concatenate([[0], np.cumsum(indptr[positions + 1] - firsts)])
@@ -192,10 +192,10 @@ class SparseRows(Rows):
         factors = self._factors_of(positions)
         return SparseRows(Sparse(new_values, new_indices, starts, n_columns, longest_row, factors))
 
-    def subset(self, positions: Array) -> "SparseRows":
+    def subset(self, positions: Array) -> SparseRows:
         return self.take(positions)
 
-    def compressed(self) -> tuple[Array, "SparseRows"]:
+    def compressed(self) -> tuple[Array, SparseRows]:
         """The columns that it stores, or else the first; and the same rows with those alone."""
         whole = self._whole
         columns, places = np.unique(whole.indices[: whole.indptr[-1]], return_inverse=True)
@@ -205,7 +205,7 @@ class SparseRows(Rows):
             Sparse(values, places, whole.indptr, len(columns), whole.longest_row, self.factors)
         )
 
-    def pattern(self) -> "SparseRows":
+    def pattern(self) -> SparseRows:
         """The same rows, with 1 in every stored cell."""
         ones = np.broadcast_to(1.0, len(self._whole.values))
         return SparseRows(self._whole._replace(values=ones, factors=None))

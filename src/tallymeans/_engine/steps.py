@@ -1,14 +1,12 @@
 """Work on a model's own tables. Large ones go in steps, for threads and for Ctrl-C."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from tallymeans._engine.threads import run_all
 from tallymeans._kernels.arrays import Array
-
-Result = TypeVar("Result")
 
 _STEP_BYTES = 2**21
 
@@ -22,7 +20,7 @@ def as_contiguous(array: Array) -> Array:
     return array if (flags := array.flags).c_contiguous and flags.aligned else array.copy()
 
 
-def in_steps(table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:
+def in_steps[Result](table: Array, task: Callable[[slice], Result], axis: int = 0) -> list[Result]:
     """Work through a model's table along an axis, on threads. Ctrl-C is seen between the steps."""
     length = table.shape[axis]
     if table.nbytes <= _STEP_BYTES:

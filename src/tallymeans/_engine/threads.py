@@ -8,14 +8,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import Context
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tallymeans._engine.config import kernels, settings_for_tasks, thread_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 #: Nanoseconds that a thread stays awake for another. Jobs come in quick runs, and waking is slow.
 _PATIENCE = 300_000
@@ -26,7 +23,7 @@ _MOST_WAITING_CALLS = 32  # for each helper
 _n_helped = np.zeros(1, np.int64)
 
 
-class _Job(Generic[Item, Result]):
+class _Job[Item, Result]:
     """Items that any number of threads take in order, until they run out or one fails."""
 
     def __init__(self, task: Callable[[Item], Result], items: Sequence[Item]) -> None:
@@ -108,7 +105,7 @@ class _Pool:
     def _hiring(self, count: int) -> Iterator[None]:
         try:
             yield
-        except (MemoryError, RuntimeError):
+        except MemoryError, RuntimeError:
             # At exit, or at the system's limit: the threads that we have will do.
             with self._counting:
                 self._n_hired -= count
@@ -149,7 +146,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def run_all(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def run_all[Item, Result](task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `task` to each item, on threads. If any fail, the earliest item's error is raised.
 
     The caller sees Ctrl-C between its items, so each should take milliseconds.

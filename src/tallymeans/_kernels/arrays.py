@@ -1,15 +1,15 @@
 """Names for the types of arrays, and tables that suit vector loads."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Singles: TypeAlias = NDArray[np.float32]
-Labels: TypeAlias = NDArray[np.int32]
-Positions: TypeAlias = NDArray[np.int64]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
+type Labels = NDArray[np.int32]
+type Positions = NDArray[np.int64]
 
 
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> Array:

@@ -35,7 +35,7 @@ class Run(NamedTuple):
     columns: Positions  # in order
     tables: dict[str, Floats]  # as a tally's, for those columns
 
-    def __or__(self, other: "Run") -> "Run":
+    def __or__(self, other: Run) -> Run:
         # A stable sort merges two runs in one pass, where union1d would hash them.
         both = np.sort(np.concatenate([self.columns, other.columns]), kind="stable")
         columns = both[np.concatenate([[True], both[1:] != both[:-1]])]

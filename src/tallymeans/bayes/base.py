@@ -13,12 +13,12 @@ from tallymeans._base.names import Names, names_of, strongest
 from tallymeans._base.parameters import check_whole
 from tallymeans._data.errors import as_floats, refuse
 from tallymeans._data.labels import positions_in
+from tallymeans._data.tallies.base import Tally
 from tallymeans._data.values import InvalidValuesError
 from tallymeans._engine.config import kernels
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.explanation import Explanation, Factor, explanation_of
-from tallymeans.bayes.families.family import TallyType
 from tallymeans.bayes.families.likelihood import (
     Finish,
     Likelihood,
@@ -29,7 +29,7 @@ from tallymeans.bayes.families.likelihood import (
 from tallymeans.bayes.learning import Learner
 
 
-class NaiveBayes(ClassifierMixin, Learner[TallyType]):
+class NaiveBayes[TallyType: Tally](ClassifierMixin, Learner[TallyType]):
     """A model of matrices predicts from its public attributes, which a user may so replace."""
 
     @abstractmethod

@@ -8,14 +8,15 @@ from sklearn.utils import Tags
 
 from tallymeans._base.parameters import check_flag, check_number
 from tallymeans._data.errors import as_floats, warn
+from tallymeans._data.tallies.base import Tally
 from tallymeans._engine.steps import as_contiguous
 from tallymeans._kernels.arrays import Floats
 from tallymeans.bayes.base import NaiveBayes
-from tallymeans.bayes.families.family import LEAST_ALPHA, TallyType
+from tallymeans.bayes.families.family import LEAST_ALPHA
 from tallymeans.bayes.learning import class_shares, read_priors
 
 
-class DiscreteNB(NaiveBayes[TallyType]):
+class DiscreteNB[TallyType: Tally](NaiveBayes[TallyType]):
     alpha: Any
     force_alpha: bool
     fit_prior: bool

@@ -3,7 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.callback import with_callbacks
@@ -16,20 +16,21 @@ from tallymeans._data.errors import as_floats, check_table_size
 from tallymeans._data.fields import COUNTS, Fields
 from tallymeans._data.labels import encode_labels, positions_in, read_labels
 from tallymeans._data.pairing import warn_of_other_keys, warn_of_other_order
+from tallymeans._data.tallies.base import Tally
 from tallymeans._data.values import require
 from tallymeans._data.weights import read_weights
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._engine.rows import Rows
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans.bayes.calibration import calibrate
-from tallymeans.bayes.families.family import Learning, LeaveOneOut, TallyType
+from tallymeans.bayes.families.family import Learning, LeaveOneOut
 from tallymeans.bayes.tuning import choose_alpha, with_priors
 
 #: Chosen from the first batch, and kept.
 _TUNED = ("alpha_", "loo_score_", "temperature_", "length_power_", "class_bias_")
 
 
-class Learner(Deferring, Generic[TallyType], metaclass=ABCMeta):
+class Learner[TallyType: Tally](Deferring, metaclass=ABCMeta):
     """A subclass names its family, and goes from a tally to its attributes and back."""
 
     classes_: Array

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Number
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -14,10 +14,8 @@ from tallymeans._data.values import InvalidValuesError
 from tallymeans._kernels.arrays import Array
 from tallymeans.bayes.base import NaiveBayes
 
-Model = TypeVar("Model", bound=NaiveBayes[Any])
 
-
-def merge(models: Iterable[Model]) -> Model:
+def merge[Model: NaiveBayes[Any]](models: Iterable[Model]) -> Model:
     """Return the Naive Bayes model of all the rows that the given ones were fitted on.
 
     Parameters

@@ -10,13 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from tallymeans._data.matrices import as_rows
+from tallymeans._data.tallies.base import Tally
 from tallymeans._data.values import are_moderate
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.blocks import cells
 from tallymeans.bayes.backlog import DETOUR_CELLS
 from tallymeans.bayes.base import NaiveBayes
-from tallymeans.bayes.families.family import Family, TallyType
+from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.families.likelihood import Likelihood
 
 #: In bytes of a tally: what a waiting batch costs, and each of its cells.
@@ -43,7 +44,7 @@ class Queue:
     n_rows: int = 0
     cost: float = 0
 
-    def adding(self, labelled: LabelledRows, family: Family[Any]) -> "Queue | None":
+    def adding(self, labelled: LabelledRows, family: Family[Any]) -> Queue | None:
         """None unless the rows are few, and sure to be learned without an error."""
         rows, room = labelled.rows, self.base.nbytes
         cost = self.cost + _BATCH_COST + _CELL_COST * rows.n_rows * (1 + rows.cells_per_row)
@@ -75,7 +76,7 @@ class Queue:
         return tally, self.family.estimate(tally)
 
 
-class QueueingNB(NaiveBayes[TallyType]):
+class QueueingNB[TallyType: Tally](NaiveBayes[TallyType]):
     def _learn_more(self, labelled: LabelledRows[Any], columns: dict[str, Any]) -> None:
         family = self._family(columns)
         assert isinstance(family, Family)

@@ -10,15 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from tallymeans._base.estimator import all_or_nothing
 from tallymeans._base.parameters import check_whole
+from tallymeans._data.tallies.base import Tally
 from tallymeans._engine.lanes import LabelledRows
 from tallymeans._kernels.arrays import Floats
 from tallymeans.bayes.backlog import DETOUR_CELLS, Backlog, BacklogLikelihood, touches_few_columns
 from tallymeans.bayes.discrete import DiscreteNB
-from tallymeans.bayes.families.family import Family, TallyType
+from tallymeans.bayes.families.family import Family
 from tallymeans.bayes.families.likelihood import Likelihood
 
 
-class WideningNB(DiscreteNB[TallyType]):
+class WideningNB[TallyType: Tally](DiscreteNB[TallyType]):
     """A model in which a column of zeros is as good as no column, so that more can be added."""
 
     feature_count_: Floats

@@ -91,5 +91,7 @@ def describe_clusters(labelled: LabelledRows, names: Array, n: int, is_words: bo
         means = tally.anchor[label, chosen] + tally.offset[label, chosen]
         figures = np.array([means, overall[chosen], deviations[chosen]]).tolist()
         share = size / total if total else 0.0
-        description.append(Cluster(label, size, share, list(map(Trait, names[chosen], *figures))))
+        description.append(
+            Cluster(label, size, share, list(map(Trait, names[chosen], *figures, strict=True)))
+        )
     return description

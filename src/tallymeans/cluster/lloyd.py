@@ -44,18 +44,18 @@ class Solution:
     descent: LloydResult
 
     @staticmethod
-    def of(assigner: Assigner, descent: LloydResult) -> "Solution":
+    def of(assigner: Assigner, descent: LloydResult) -> Solution:
         return Solution(copied(assigner.codebook.centres), assigner.assignment(), descent)
 
     @property
     def error(self) -> float:
         return self.assignment.error
 
-    def become(self, other: "Solution") -> None:
+    def become(self, other: Solution) -> None:
         """In place, so that no caller keeps the old rows' labels and distances alive."""
         vars(self).update(vars(other))
 
-    def beats(self, other: "Solution") -> bool:
+    def beats(self, other: Solution) -> bool:
         return self.error < other.error * (1 - LEAST_GAIN)
 
 

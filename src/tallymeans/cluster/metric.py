@@ -32,7 +32,7 @@ class Points(NamedTuple):
 
     rows: Rows
     weights: Floats | None
-    metric: "Metric"
+    metric: Metric
 
 
 class Metric(ABC):

@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     y: Any
     weights: Any
 
-    def take(self, rows: Array) -> "Piece":
+    def take(self, rows: Array) -> Piece:
         X = self.X.tocsr() if sparse.issparse(self.X) else self.X
         rest = (None if part is None else np.asarray(part)[rows] for part in self[2:])
         return Piece(self.number, getattr(X, "iloc", X)[rows], *rest)

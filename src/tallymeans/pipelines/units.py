@@ -113,7 +113,7 @@ def _keeps_order(X: Any, out: Any) -> bool:
     rows = np.linspace(0, X.shape[0] - 1, n_rows, dtype=np.intp)
     try:
         before, after = (_numbers(_safe_indexing(values, rows)) for values in (X, out))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     before, after = (v.toarray() if sparse.issparse(v) else v for v in (before, after))
     rises = np.diff(np.take_along_axis(after, before.argsort(axis=0), axis=0), axis=0)

@@ -78,9 +78,6 @@ def from_record(record: Any, is_fitted: bool = True) -> Any:
             (name, step if step in (None, "passthrough") else from_record(step))
             for name, step in parameters["steps"]
         ]
-        # scikit-learn 1.9 takes only a list here. Format version 1 may hold 1.10's default.
-        if isinstance(names := parameters.get("transform_input"), tuple):
-            parameters["transform_input"] = None if names == ("X_val",) else list(names)
         return Pipeline(**parameters)
     if (kind := _TYPES.get(record["type"])) is None:
         raise ValueError(f"it holds a {record['type']!r}, which this release does not have.")

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from tallymeans._engine.config import is_compiled, kernels, thread_count
 from tallymeans._engine.steps import cut
@@ -11,8 +11,6 @@ from tallymeans._engine.threads import run_all
 from tallymeans._kernels.shared.text import TermCounts
 from tallymeans.text.analysis import YOUR_JOB, Analyzer
 from tallymeans.text.vocabulary import Vocabulary
-
-Result = TypeVar("Result")
 
 _BLOCK_CHARACTERS = 2**20
 _MOST_PARTS = 8  # of a full block
@@ -22,7 +20,7 @@ _TOKEN_SIZE = 16  # in characters: each is an object
 _LONGEST_TEXT = 2**32 - 2
 
 
-def map_texts(
+def map_texts[Result](
     texts: Any, analyzer: Analyzer, use: Callable[[Any, TermCounts], Result]
 ) -> Iterator[list[Result]]:
     """Show `use` each block's own lexicon, and its counts of those terms. Yields in batches.

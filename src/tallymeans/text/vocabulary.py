@@ -16,7 +16,7 @@ _GROWTH = 8
 
 
 def _noting(name: str) -> Any:
-    def change(columns: "_Columns", *arguments: Any, **options: Any) -> Any:
+    def change(columns: _Columns, *arguments: Any, **options: Any) -> Any:
         columns.is_edited = True
         return getattr(dict, name)(columns, *arguments, **options)
 
@@ -46,7 +46,7 @@ class Vocabulary:
         self._lexicons: dict[Any, list[Any]] = {}
 
     @staticmethod
-    def of(*lexicons: Any) -> "Vocabulary":
+    def of(*lexicons: Any) -> Vocabulary:
         vocabulary = Vocabulary(None)
         vocabulary._lexicons[kernels.words] = list(lexicons)
         return vocabulary
@@ -81,7 +81,7 @@ class Vocabulary:
     def lexicons(self) -> list[Any]:
         """On this backend. Each has the columns that follow those of the one before."""
         if (backend := kernels.words) not in self._lexicons:
-            spelt = map(self.read_as.get, self.terms, self.terms)
+            spelt = map(self.read_as.get, self.terms, self.terms, strict=True)
             self._lexicons[backend] = [kernels.words.Lexicon(spelt)]
         return self._lexicons[backend]
 
@@ -100,7 +100,7 @@ class Vocabulary:
     def has_repeats(self) -> bool:
         return sum(map(len, self.lexicons())) < len(self)
 
-    def followed_by(self, other: "Vocabulary") -> tuple["Vocabulary", Labels]:
+    def followed_by(self, other: Vocabulary) -> tuple[Vocabulary, Labels]:
         """These terms and then those of the other that are new, and the other's columns there.
 
         No lexicon changes, since other threads may be reading. The new terms get one of their own,
@@ -122,7 +122,7 @@ class Vocabulary:
         self._hand_over_columns(longer, added)
         return longer, columns
 
-    def _hand_over_columns(self, longer: "Vocabulary", added: Any) -> None:
+    def _hand_over_columns(self, longer: Vocabulary, added: Any) -> None:
         """A new dict would cost as much as all the terms, so ours goes on if no one else has it."""
         lone = object()
         if type(columns := vars(self).get("_columns")) is _Columns and (

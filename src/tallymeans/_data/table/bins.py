@@ -27,7 +27,7 @@ class Interval(NamedTuple):
     is_dates: bool = False
 
     @staticmethod
-    def parse(text: Any) -> "Interval | None":
+    def parse(text: Any) -> Interval | None:
         match = _INTERVAL.fullmatch(text.strip()) if isinstance(text, str) else None
         if not match:
             return None
@@ -52,7 +52,7 @@ class Interval(NamedTuple):
             self.low == self.high and (self.low_is_open or self.high_is_open)
         )
 
-    def ends_before(self, other: "Interval") -> bool:
+    def ends_before(self, other: Interval) -> bool:
         return self.high < other.low or (
             self.high == other.low and (self.high_is_open or other.low_is_open)
         )

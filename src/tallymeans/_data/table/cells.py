@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Hashable
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tallymeans._data.table.spelling import (
 )
 from tallymeans._engine.steps import cut
 
-Category: TypeAlias = str | int | float
+type Category = str | int | float
 
 EPOCH = datetime.datetime(1970, 1, 1)
 

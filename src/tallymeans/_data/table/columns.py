@@ -6,7 +6,7 @@ import sys
 from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,7 +18,7 @@ from tallymeans._data.table.spelling import seconds_of
 from tallymeans._engine.config import kernels
 from tallymeans._kernels.arrays import Array, Floats
 
-Content: TypeAlias = Literal["numbers", "dates", "booleans", "categories", "text", "nothing"]
+type Content = Literal["numbers", "dates", "booleans", "categories", "text", "nothing"]
 
 _LETTERS: dict[Any, str] = {
     nw.Boolean: "b",
@@ -42,7 +42,7 @@ class Column:
         self.name, self._cells, self._rows = name, cells, rows
 
     @staticmethod
-    def of_series(name: Hashable, series: nw.Series[Any]) -> "Column":
+    def of_series(name: Hashable, series: nw.Series[Any]) -> Column:
         """One that wraps a plain array is read as that, which is quicker."""
         native, rows = series.to_native(), range(len(series))
         if isinstance(dtype := getattr(native, "dtype", None), np.dtype) and dtype.kind not in "mM":
@@ -54,7 +54,7 @@ class Column:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def take(self, rows: Any) -> "Column":
+    def take(self, rows: Any) -> Column:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         cells = self._cells[rows]
@@ -235,7 +235,7 @@ class ParsedColumn(Column):
         super().__init__(column.name, column._cells, column._rows)
         self._values = values
 
-    def take(self, rows: Any) -> "ParsedColumn":
+    def take(self, rows: Any) -> ParsedColumn:
         return ParsedColumn(super().take(rows), self._values[rows])
 
     def numbers(self, dates: bool) -> Floats:

@@ -5,7 +5,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from tallymeans._kernels.arrays import Array, Floats, Positions
 #: Nanoseconds to encode a cell.
 _CELL_COST = 15
 #: Finds the code of a column's category that has no exact match.
-_Matcher: TypeAlias = Callable[[int, Category], int | None]
+type _Matcher = Callable[[int, Category], int | None]
 _LEAST_NEW = 5  # cells; fewer are no sign that a column has changed
 
 
@@ -318,7 +318,7 @@ def level_names(names: Iterable[str], levels: Iterable[Sequence[Any]]) -> Array:
     return np.array([f"{name} = {v}" for name, values in pairs for v in values or [""]], object)
 
 
-def checked_levels(fields: Fields, values: Any, kind: Any = Category) -> list[Any]:
+def checked_levels(fields: Fields, values: Any, kind: Any = Category.__value__) -> list[Any]:
     if fields.is_checked:
         is_sound = isinstance(values, list) and all(isinstance(value, kind) for value in values)
         if not (is_sound and values == sorted(set(values), key=category_order)):

@@ -33,7 +33,7 @@ class Cell(NamedTuple):
     readings: Readings
 
     @staticmethod
-    def of(cell: Any, column: Column, is_dates: bool) -> "Cell":
+    def of(cell: Any, column: Column, is_dates: bool) -> Cell:
         if not isinstance(cell, str):
             value = column.number_of(cell, is_dates)
             return Cell(None, {} if value is None else {"": value})

@@ -27,10 +27,10 @@ class Table(Shaped):
         self.columns = {column.name: column for column in columns}
         self.n_rows, self.n_columns = n_rows, len(columns)
 
-    def select(self, names: Iterable[Hashable]) -> "Table":
+    def select(self, names: Iterable[Hashable]) -> Table:
         return Table([self.columns[name] for name in names], self.n_rows)
 
-    def take(self, rows: slice | Array) -> "Table":
+    def take(self, rows: slice | Array) -> Table:
         n_rows = len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
         if isinstance(rows, slice) and n_rows == self.n_rows:
             return self

@@ -58,7 +58,7 @@ def as_record(X: Any, kinds: Schema) -> Record | None:
             if isinstance(value, float) and math.isinf(value):
                 return None
             row[name] = value
-    except (ArithmeticError, LookupError, TypeError, ValueError):
+    except ArithmeticError, LookupError, TypeError, ValueError:
         return None
     return Record(cells, row, kinds) if row else None
 

@@ -1,7 +1,7 @@
 """What kind each column of a table is, and what the user may say of that."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tallymeans._data.errors import refuse, warn
 from tallymeans._data.table.bins import Interval, parse_bins
@@ -53,7 +53,7 @@ class ColumnKind(NamedTuple):
         return {"column": [self.kind, self.why, list(map(str, self.bins)), *self[3:]]}
 
     @staticmethod
-    def from_plain(plain: dict[str, list[Any]]) -> "ColumnKind":
+    def from_plain(plain: dict[str, list[Any]]) -> ColumnKind:
         kind, why, intervals, *rest = plain["column"]
         read = ColumnKind(kind, str(why), parse_bins(intervals, kind) if intervals else (), *rest)
         spellings = ("", NORMAL_FORM, *SPELLINGS)
@@ -62,7 +62,7 @@ class ColumnKind(NamedTuple):
         return read._replace(is_dates=bool(read.is_dates), is_percent=bool(read.is_percent))
 
 
-Schema: TypeAlias = dict[Hashable, ColumnKind]
+type Schema = dict[Hashable, ColumnKind]
 
 
 class Choice(NamedTuple):

@@ -5,7 +5,6 @@ import datetime
 import functools
 import re
 import unicodedata
-from typing import TypeAlias
 
 POINT, COMMA, DAY_FIRST, MONTH_FIRST = SPELLINGS = (
     "decimal point",
@@ -14,7 +13,7 @@ POINT, COMMA, DAY_FIRST, MONTH_FIRST = SPELLINGS = (
     "month first",
 )
 #: What a text means under each spelling that fits it; or under "", if it means the same in all.
-Readings: TypeAlias = dict[str, float]
+type Readings = dict[str, float]
 
 #: What stands for a missing number or date, in lower case. Among words, these are words.
 MISSING_MARKERS = frozenset(

@@ -46,7 +46,7 @@ class CategoryTally(Tally):
     starts: Positions
 
     @staticmethod
-    def of(labelled: LabelledRows, least_levels: Any) -> "CategoryTally":
+    def of(labelled: LabelledRows, least_levels: Any) -> CategoryTally:
         if (guessed := _guess_levels(labelled, least_levels)) is not None:
             tally = CategoryTally.within(labelled, guessed)
             if not tally.counts[:, tally.starts[1:] - 1].any():
@@ -56,7 +56,7 @@ class CategoryTally(Tally):
         )
 
     @staticmethod
-    def within(labelled: LabelledRows, n_levels: Array) -> "CategoryTally":
+    def within(labelled: LabelledRows, n_levels: Array) -> CategoryTally:
         """A code beyond its column's levels is counted in the last one."""
         k, d = labelled.n_labels, labelled.rows.n_columns
         starts = level_starts(n_levels, k)
@@ -84,7 +84,7 @@ class CategoryTally(Tally):
     def _levels_seen(self) -> Positions:
         return np.maximum.reduceat(self._codes() * self.counts.any(axis=0), self.starts[:-1]) + 1
 
-    def _resized(self, n_levels: Array) -> "CategoryTally":
+    def _resized(self, n_levels: Array) -> CategoryTally:
         """With empty levels added to the columns' ends, or taken from them."""
         starts, old_levels = level_starts(n_levels, len(self.counts)), np.diff(self.starts)
         if np.array_equal(starts, self.starts):
@@ -94,7 +94,7 @@ class CategoryTally(Tally):
         counts[:, (starts[:-1].repeat(old_levels) + codes)[kept]] = self.counts[:, kept]
         return CategoryTally(self.class_weights, counts, starts)
 
-    def __add__(self, other: "CategoryTally") -> "CategoryTally":
+    def __add__(self, other: CategoryTally) -> CategoryTally:
         mine, theirs = self, other
         if other.starts is not self.starts:
             n_levels = np.maximum(np.diff(self.starts), np.diff(other.starts))
@@ -102,13 +102,13 @@ class CategoryTally(Tally):
         class_weights = self.class_weights + other.class_weights
         return CategoryTally(class_weights, mine.counts + theirs.counts, mine.starts)
 
-    def placed(self, positions: Labels, n_classes: int) -> "CategoryTally":
+    def placed(self, positions: Labels, n_classes: int) -> CategoryTally:
         level_starts(np.diff(self.starts), n_classes)
         return super().placed(positions, n_classes)
 
     def _with(
         self, tables: dict[str, Floats], class_weights: Floats, starts: Positions | None = None
-    ) -> "CategoryTally":
+    ) -> CategoryTally:
         return CategoryTally(
             class_weights, tables["counts"], self.starts if starts is None else starts
         )
@@ -131,4 +131,5 @@ def _highest_codes(labelled: LabelledRows) -> Floats:
     # Told that there is one label, the driver cuts by rows alone.
     rows = LabelledRows(labelled.rows, labelled.labels, 1, labelled.weights)
     d = rows.rows.n_columns
-    return np.max([part for _, part in rows.tally(lambda: np.zeros(d), add, 0.5, 8 * d)], axis=0)
+    parts = [part for _, part in rows.tally(lambda: np.zeros(d), add, 0.5, 8 * d)]
+    return np.stack(parts).max(axis=0)

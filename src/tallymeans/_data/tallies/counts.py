@@ -24,7 +24,7 @@ class CountTally(Tally):
     counts: Floats
 
     @staticmethod
-    def of(labelled: LabelledRows) -> "CountTally":
+    def of(labelled: LabelledRows) -> CountTally:
         k, d = labelled.n_labels, labelled.rows.n_columns
 
         def add(block: Block, owned: Labelled, class_weights: Floats, counts: Floats) -> None:

@@ -32,7 +32,7 @@ class MomentTally(Tally):
     scatter: Floats
 
     @staticmethod
-    def of(labelled: LabelledRows) -> "MomentTally":
+    def of(labelled: LabelledRows) -> MomentTally:
         k, d = labelled.n_labels, labelled.rows.n_columns
         width = -(-d // _WIDEST_VECTOR) * _WIDEST_VECTOR
 
@@ -51,13 +51,13 @@ class MomentTally(Tally):
         return tally + MomentTally(np.zeros(k), unstored, zero, zero, zero)
 
     @staticmethod
-    def restored(fields: Fields, class_weights: Floats, n_columns: int) -> "MomentTally":
+    def restored(fields: Fields, class_weights: Floats, n_columns: int) -> MomentTally:
         """From the stored `tables`."""
         rules = {"weight": COUNTS, "anchor": "finite", "offset": "finite", "scatter": COUNTS}
         shape = len(class_weights), n_columns
         return MomentTally(class_weights, *(fields.table(n, shape, r) for n, r in rules.items()))
 
-    def __add__(self, other: "MomentTally") -> "MomentTally":
+    def __add__(self, other: MomentTally) -> MomentTally:
         tables = by_cells(_merged, *self.tables.values(), *other.tables.values())
         return MomentTally(self.class_weights + other.class_weights, *tables)
 

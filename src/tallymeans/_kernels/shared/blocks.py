@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Sparse(NamedTuple):
     factors: Floats | None = None
 
 
-Block: TypeAlias = Dense | Sparse
+type Block = Dense | Sparse
 
 
 class Labelled(NamedTuple):

@@ -67,7 +67,7 @@ class MeanReport(NamedTuple):
     needs_recompute: NDArray[np.bool_]  # whether a dense cluster's sums have lost digits
 
     @staticmethod
-    def blank(k: int) -> "MeanReport":
+    def blank(k: int) -> MeanReport:
         return MeanReport(np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(k, bool))
 
 

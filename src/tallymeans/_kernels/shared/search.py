@@ -27,7 +27,7 @@ class Quantized(NamedTuple):
     sizes: Singles  # (n, 2): the unit, and the squared norm after rounding
 
     @staticmethod
-    def blank(n: int, n_columns: int) -> "Quantized":
+    def blank(n: int, n_columns: int) -> Quantized:
         width = 32 * math.ceil(n_columns / 32)
         return Quantized(aligned_zeros(n, width, np.int16), np.zeros((n, 2), np.float32))
 
@@ -44,7 +44,7 @@ class Members(NamedTuple):
     due_at: Singles  # how far those two must have travelled for it to be judged again
 
     @staticmethod
-    def blank(n: int, weights: Floats | None) -> "Members":
+    def blank(n: int, weights: Floats | None) -> Members:
         labels, shortlists = np.full(n, -1, np.int32), np.full((n, SHORTLIST), -1, np.int32)
         sq_distances, due_at = np.zeros((2, n), np.float32)
         targets, rivals = np.zeros((2, n), np.int32)

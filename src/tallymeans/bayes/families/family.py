@@ -4,7 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,21 +12,20 @@ from tallymeans._data.errors import as_floats
 from tallymeans._data.fields import Fields
 from tallymeans._data.tallies.base import Tally
 from tallymeans._data.values import Rule, locate_bad_value
-from tallymeans._engine.lanes import Data, LabelledRows
-from tallymeans._engine.rows import Rows
+from tallymeans._engine.lanes import LabelledRows
+from tallymeans._engine.rows import Rows, Shaped
 from tallymeans._kernels.arrays import Array, Floats
 from tallymeans.bayes.families.likelihood import Likelihood, Scoring
 
-TallyType = TypeVar("TallyType", bound=Tally)
 #: Gives some rows' log-likelihoods with each taken off the tally in turn: a table for each alpha.
 #: It holds all that is the size of the model, so that a call costs only what its rows do.
-LeaveOneOut: TypeAlias = Callable[[LabelledRows[Any]], Iterator[Floats]]
+type LeaveOneOut = Callable[[LabelledRows[Any]], Iterator[Floats]]
 
 #: The least alpha that is not forced, and the least with which rows are left out.
 LEAST_ALPHA = 1e-10
 
 
-class Learning(ABC, Generic[TallyType, Data]):
+class Learning[TallyType: Tally, Data: Shaped = Rows](ABC):
     """All that an estimator needs to fit."""
 
     @abstractmethod
@@ -56,7 +55,7 @@ class Learning(ABC, Generic[TallyType, Data]):
         return None
 
 
-class Family(Learning[TallyType, Rows]):
+class Family[TallyType: Tally](Learning[TallyType, Rows]):
     """For the columns of a matrix. A subclass is a dataclass of its parameters."""
 
     @classmethod

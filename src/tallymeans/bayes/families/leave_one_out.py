@@ -44,7 +44,7 @@ class OwnCells(NamedTuple):
         sums[filled] = np.add.reduceat(by_cell, self.starts[filled], dtype=np.float64)
         return sums
 
-    def only(self, is_chosen: Array) -> "OwnCells":
+    def only(self, is_chosen: Array) -> OwnCells:
         chosen = np.flatnonzero(is_chosen)
         starts, columns = np.searchsorted(chosen, self.starts), self.columns[chosen]
         return self._replace(starts=starts, columns=columns, values=self.values[chosen])

@@ -2,30 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tallymeans._data.values import require
 from tallymeans._engine.blocks import map_blocks
 from tallymeans._engine.config import kernels
-from tallymeans._engine.lanes import Data
-from tallymeans._engine.rows import Rows, SparseRows
+from tallymeans._engine.rows import Rows, Shaped, SparseRows
 from tallymeans._kernels.arrays import Array, Floats, Labels
 from tallymeans._kernels.shared.bayes import Screen
 from tallymeans._kernels.shared.blocks import Block, Dense
 from tallymeans.bayes.families.screening import is_worth_screening
 
 #: Writes a block's joint log-likelihoods, and says whether its values were valid.
-Scorer: TypeAlias = Callable[[Block, Floats], bool]
+type Scorer = Callable[[Block, Floats], bool]
 #: Takes a block's scores, and its span.
-Finish: TypeAlias = Callable[[Floats, slice], object]
+type Finish = Callable[[Floats, slice], object]
 #: Takes the position of each row's best class, and the block's span.
-Keep: TypeAlias = Callable[[Labels, slice], object]
+type Keep = Callable[[Labels, slice], object]
 _CELLS_AT_A_TIME = 2**16
 
 
-class Scoring(ABC, Generic[Data]):
+class Scoring[Data: Shaped = Rows](ABC):
     """All that an estimator needs to predict."""
 
     @abstractmethod

@@ -28,12 +28,12 @@ class TableBacklog(NamedTuple):
     columns: Any = None
 
     @staticmethod
-    def of(tally: TableTally) -> "TableBacklog":
+    def of(tally: TableTally) -> TableBacklog:
         class_weights = tally.class_weights.copy()
         run = TableTally(class_weights, tally.unsketched())
         return TableBacklog([run], tally.sketches, class_weights)
 
-    def adding(self, batch: TableTally) -> "TableBacklog":
+    def adding(self, batch: TableTally) -> TableBacklog:
         """It is left with one run if nothing should wait."""
         runs = [*self.runs, replace(batch, sketches={})]
         sketches = {name: each + batch.sketches[name] for name, each in self.sketches.items()}

@@ -27,7 +27,7 @@ class Histogram(NamedTuple):
     weights: Floats  # (classes, groups)
 
     @staticmethod
-    def of(values: Floats, labels: Array, weights: Floats) -> "Histogram":
+    def of(values: Floats, labels: Array, weights: Floats) -> Histogram:
         distinct, position = np.unique(values, return_inverse=True)
         labels = np.unique(labels, return_inverse=True)[1]
         k, heft = int(labels.max()) + 1, np.bincount(position, weights)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tallymeans.bayes.families.likelihood import Likelihood
 from tallymeans.bayes.mixed.product import ProductLikelihood
 
 #: tables[column][label][value or interval] is a probability.
-Tables: TypeAlias = dict[Hashable, dict[Any, dict[Any, float]]]
+type Tables = dict[Hashable, dict[Any, dict[Any, float]]]
 
 _GIVEN = "given to from_probabilities"
 _ROUNDING = 0.02  # figures from a book may sum to a little over 1

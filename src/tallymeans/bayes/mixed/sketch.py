@@ -32,13 +32,13 @@ class Sketch:
     @staticmethod
     def of(
         values: Floats, labels: Labels, weights: Floats | None, moments: MomentTally, shift: int = 0
-    ) -> "Sketch":
+    ) -> Sketch:
         k = len(moments.class_weights)
         most = max(16, min(_MOST_CELLS, _MOST_COUNTS // k))
         shift, cells, table = kernels.bins.count_cells(values, labels, weights, k, shift, most)
         return Sketch(shift, floats_at(cells << shift), table.T.copy(), moments)
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: Sketch) -> Sketch:
         tops, weights = (
             np.concatenate([self.tops, other.tops]),
             np.hstack([self.weights, other.weights]),
@@ -52,7 +52,7 @@ class Sketch:
             max(self.shift, other.shift),
         )
 
-    def placed(self, positions: Labels, n_classes: int) -> "Sketch":
+    def placed(self, positions: Labels, n_classes: int) -> Sketch:
         weights = place(self.weights, positions, n_classes)
         return Sketch(self.shift, self.tops, weights, self.moments.placed(positions, n_classes))
 
@@ -90,7 +90,7 @@ class Sketch:
         }
 
     @staticmethod
-    def restored(fields: Fields, class_weights: Floats) -> "Sketch":
+    def restored(fields: Fields, class_weights: Floats) -> Sketch:
         n = np.size(fields.raw("tops"))
         shift = fields.value("shift", "from 0 to 62", lambda shift: shift in range(63))
         cells = cells_of(fields.table("tops", (n,), "finite"), shift)

@@ -39,14 +39,14 @@ class Part(NamedTuple):
     def family(self, parameters: Mapping[str, Any]) -> Family[Any]:
         return self.family_type.of({**parameters, **self.encoder.parameters()})
 
-    def of(self, labelled: LabelledRows[Table]) -> "Part":
+    def of(self, labelled: LabelledRows[Table]) -> Part:
         """These columns, with the tally of these rows alone."""
         encoder, rows = self.encoder.learn(labelled.rows, labelled.weights)
         encoder.starts(labelled.n_labels)  # refuses a tally that would be too large
         part = self._replace(encoder=encoder)
         return part._replace(tally=part.family({}).tally(labelled.with_rows(rows)))
 
-    def plus(self, others: Sequence["Part"]) -> "Part":
+    def plus(self, others: Sequence[Part]) -> Part:
         """With other rows of the same columns, which may come in another order."""
         if not others:
             return self
@@ -55,7 +55,7 @@ class Part(NamedTuple):
         tallies = (p.tally.spread(encoder.slots_of(p.encoder), starts) for p in (self, *others))
         return Part(self.family_type, encoder, add_up(tallies))
 
-    def only(self, kinds: Schema) -> "Part":
+    def only(self, kinds: Schema) -> Part:
         """These of its columns, in this order."""
         encoder = self.encoder.only(kinds)
         if list(kinds) == list(self.encoder.kinds):
@@ -65,7 +65,7 @@ class Part(NamedTuple):
             self.family_type, encoder, self.tally.taken(self.encoder.slots_of(encoder), starts)
         )
 
-    def beside(self, others: Sequence["Part"]) -> "Part":
+    def beside(self, others: Sequence[Part]) -> Part:
         """With other columns of the same rows."""
         if not others:
             return self
@@ -93,7 +93,7 @@ class TableTally(Tally):
     sketches: dict[Hashable, Sketch] = field(default_factory=dict)
 
     @staticmethod
-    def of(labelled: LabelledRows[Table], kinds: Schema) -> "TableTally":
+    def of(labelled: LabelledRows[Table], kinds: Schema) -> TableTally:
         n_rows = labelled.rows.n_rows
         blanks = blank_parts({name: kind for name, kind in kinds.items() if not kind.learns})
         spans = row_spans(n_rows, _TILE_ROWS)
@@ -116,7 +116,7 @@ class TableTally(Tally):
         labelled: LabelledRows[Table],
         parts: dict[Hashable, Part],
         sketches: dict[Hashable, Sketch] | None = None,
-    ) -> "TableTally":
+    ) -> TableTally:
         sketches = sketches or {}
         tallies = [
             *(p.tally for p in parts.values()),
@@ -127,7 +127,7 @@ class TableTally(Tally):
         class_weights = np.bincount(labelled.labels, labelled.weights, labelled.n_labels)
         return TableTally(class_weights.astype(np.float64), parts)
 
-    def settled(self, kinds: Schema) -> tuple["TableTally", Schema]:
+    def settled(self, kinds: Schema) -> tuple[TableTally, Schema]:
         """Decide the sketched columns, and give every column its place."""
         kinds, parts, unsketched = decided(kinds, self.sketches), {}, self.unsketched()
         for key, blank in blank_parts(kinds).items():
@@ -169,13 +169,13 @@ class TableTally(Tally):
         tallies += [sketch.moments for sketch in self.sketches.values()]
         return are_moderate(self.class_weights) and all(tally.is_moderate for tally in tallies)
 
-    def __add__(self, other: "TableTally") -> "TableTally":
+    def __add__(self, other: TableTally) -> TableTally:
         theirs = other.unsketched()
         parts = {key: part.plus([theirs[key]]) for key, part in self.unsketched().items()}
         sketches = {name: each + other.sketches[name] for name, each in self.sketches.items()}
         return TableTally(self.class_weights + other.class_weights, parts, sketches)
 
-    def placed(self, positions: Labels, n_classes: int) -> "TableTally":
+    def placed(self, positions: Labels, n_classes: int) -> TableTally:
         parts = {
             key: part._replace(tally=part.tally.placed(positions, n_classes))
             for key, part in self.parts.items()

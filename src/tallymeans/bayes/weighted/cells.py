@@ -56,7 +56,7 @@ class Cells(Encoder):
     levels: Levels
 
     @staticmethod
-    def blank(terms: Terms, kinds: Any) -> "Cells":
+    def blank(terms: Terms, kinds: Any) -> Cells:
         return Cells(in_cell_order(kinds), terms, categorical(kinds))
 
     @functools.cached_property

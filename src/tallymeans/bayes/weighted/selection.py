@@ -88,7 +88,7 @@ class _Selection:
         singles = [((name,), width) for name in self._axes for width in self._widths(name)]
         self._n_word_terms = _N_WORD_TERMS * labelled.rows.n_columns
         self._units, amounts, left_out = _in_units(observations)
-        has_pairs = labelled.n_labels > 1 and amounts.sum() >= _LEAST_ROWS_FOR_PAIRS
+        has_pairs = labelled.n_labels > 1 and float(amounts.sum()) >= _LEAST_ROWS_FOR_PAIRS
         self.n_pairs = min(max_pairs, math.comb(len(self._axes), 2)) * has_pairs
         room = self._n_word_terms + len(singles) + self.n_pairs
         k = labelled.n_labels

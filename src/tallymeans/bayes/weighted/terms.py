@@ -1,7 +1,7 @@
 """What a first fit chooses, and later rows leave as it is: axes, terms and weights."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,8 +44,8 @@ class Categories(NamedTuple):
         return np.zeros(1 + len(self.listed) + self.has_others)
 
 
-Axis: TypeAlias = Bins | Categories
-Key: TypeAlias = tuple[Hashable, ...]
+type Axis = Bins | Categories
+type Key = tuple[Hashable, ...]
 
 
 class Terms(NamedTuple):
@@ -63,7 +63,7 @@ class Terms(NamedTuple):
     units: Floats
     intercepts: Floats
 
-    def for_classes(self, classes: Array) -> "Terms":
+    def for_classes(self, classes: Array) -> Terms:
         """A class that is new has the usual unit, and no intercept."""
         places = positions_in(self.classes_, classes)
         units = np.where(places < 0, self.units.mean(), self.units[places])
@@ -83,7 +83,7 @@ class Terms(NamedTuple):
         }
 
     @staticmethod
-    def from_plain(plain: Any, is_checked: bool = True) -> "Terms":
+    def from_plain(plain: Any, is_checked: bool = True) -> Terms:
         if not (isinstance(plain, Mapping) and set(plain) == set(Terms._fields)):
             raise ValueError("terms must be the terms_ of a fitted WeightedNB, or None.")
         fields = Fields(plain, "WeightedNB's terms", is_checked)

@@ -40,7 +40,7 @@ class WordTally(CountTally):
     frequency: Floats  # by word, the weight of the texts that have it
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(np.add, vars(self).values(), vars(other).values()))
+        return type(self)(*map(np.add, vars(self).values(), vars(other).values(), strict=True))
 
     def placed(self, positions: Labels, n_classes: int) -> Self:
         class_weights, counts = (

@@ -32,7 +32,7 @@ class SparseCodebook(Codebook):
         )
 
     @staticmethod
-    def of(centres: Array) -> "SparseCodebook":
+    def of(centres: Array) -> SparseCodebook:
         (codebook := SparseCodebook(*centres.shape)).move_to(centres)
         return codebook
 

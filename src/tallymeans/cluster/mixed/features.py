@@ -39,7 +39,7 @@ class Encoded(NamedTuple):
     def gappy_rows(self) -> Positions:
         return np.flatnonzero(self.is_missing.any(axis=1))
 
-    def take(self, positions: Array) -> "Encoded":
+    def take(self, positions: Array) -> Encoded:
         return Encoded(self.matrix[positions], self.is_missing[positions])
 
 
@@ -65,7 +65,7 @@ class Features:
     @staticmethod
     def learn(
         table: Table, kinds: Schema, weights: Floats | None, stress: Mapping[Hashable, float]
-    ) -> tuple["Features", Encoded]:
+    ) -> tuple[Features, Encoded]:
         numbers, levels = Features.blank(kinds)
         values, (levels, rows) = numbers.encode(table).values, levels.learn(table, weights)
         codes, found = rows.values, list[tuple[Any, float]]()
@@ -139,7 +139,7 @@ class Features:
         return {"categories": categories, "means": self.means, "factors": self.factors}
 
     @staticmethod
-    def restored(fields: Fields, kinds: Schema) -> "Features":
+    def restored(fields: Fields, kinds: Schema) -> Features:
         numbers, levels = Features.blank(kinds)
         bare = Features(numbers, levels := levels.restored(fields), np.zeros(0), np.zeros(0))
         means = fields.table("means", (int(bare.starts[-1]),), "finite")

@@ -39,7 +39,8 @@ def effort_for(refine: bool | str, best: Solution, weights: Floats | None, max_i
     ):
         return effort
     # Among faint clusters, as in text or noise, only an idle centre has much to gain elsewhere.
-    return effort._replace(patience=0, most_passes=max_iter * (sizes.min() < _IDLE * sizes.mean()))
+    has_idle = sizes.min() < _IDLE * sizes.mean()
+    return effort._replace(patience=0, most_passes=max_iter if has_idle else 0)
 
 
 def refine_exactly(

@@ -121,7 +121,7 @@ def plusplus_rows(
     closest = first.distances_to_first(rows)
     errors = closest if weights is None else closest * weights
     errors = np.add.reduceat(errors, np.arange(0, rows.n_rows, CHUNK_ROWS))
-    require(errors.sum() < math.inf)
+    require(float(errors.sum()) < math.inf)
     is_short = rows.n_rows * first.row_cost(rows, n_trials) < _SHORT_ROUND
     if is_short and isinstance(rows, DenseRows | SparseRows):
         n_chosen = _choose_in_one_block(rows, weights, closest, chosen, n_trials, random)

@@ -34,7 +34,7 @@ class OnlineState(NamedTuple):
     n_unreviewed: int
 
     @staticmethod
-    def blank(n_centres: int) -> "OnlineState":
+    def blank(n_centres: int) -> OnlineState:
         return OnlineState(np.zeros(n_centres), np.zeros(n_centres), 0)
 
 

@@ -48,11 +48,11 @@ class Summary(NamedTuple):
     n_old: int
 
     @staticmethod
-    def blank(n_columns: int) -> "Summary":
+    def blank(n_columns: int) -> Summary:
         return Summary(np.zeros((0, n_columns)), np.zeros(0), np.zeros(0, np.int32), 0)
 
     @staticmethod
-    def restored(fields: Fields, k: int, n_columns: int) -> "Summary":
+    def restored(fields: Fields, k: int, n_columns: int) -> Summary:
         n = np.size(fields.raw("weights"))
         return Summary(
             fields.table("means", (n, n_columns), "finite"),

@@ -35,7 +35,7 @@ class Step(NamedTuple):
     are_filled: bool  # whether every cluster has weight
 
     @staticmethod
-    def of(report: MeanReport) -> "Step":
+    def of(report: MeanReport) -> Step:
         return Step(
             report.weights, report.errors, report.sq_shifts, *kernels.means.add_up_step(report)
         )
@@ -46,7 +46,7 @@ class Means(NamedTuple):
     report: MeanReport
 
     @staticmethod
-    def like(centres: Floats) -> "Means":
+    def like(centres: Floats) -> Means:
         return Means(np.empty(centres.shape), MeanReport.blank(len(centres)))
 
 

@@ -47,7 +47,7 @@ def _evidence(
     totals = counts.sum(axis=1)
     sizes = np.maximum(totals[classes] - gone, np.minimum(1, np.where(totals, totals, 1))[classes])
     if other_decays is None:
-        typical = totals.sum() / max(1, np.count_nonzero(totals))
+        typical = totals.sum() / max(1, int(np.count_nonzero(totals)))
         return np.log1p(less(_smoothed(counts, decays)[classes, places]) * 2 * typical / sizes)
     grid, (i, j) = (
         counts.reshape(len(counts), len(decays), -1),

@@ -27,11 +27,11 @@ class Lexicon:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def numbers_of(self, other: "Lexicon") -> Labels:
+    def numbers_of(self, other: Lexicon) -> Labels:
         """Our number for each of the other's words, or -1."""
         return np.array([self.numbers.get(word, -1) for word in other.numbers], np.int32)
 
-    def add(self, other: "Lexicon", numbers: Positions, n_in_all: int) -> None:
+    def add(self, other: Lexicon, numbers: Positions, n_in_all: int) -> None:
         """Add those of the other's words that are new, in this order. Room is made for all."""
         words = other.words()
         for number in numbers:

@@ -13,7 +13,9 @@ def tally_members(
 ) -> None:
     """Add each cluster's number of rows that have weight, their weight, and their error."""
     weights = np.ones(len(labels)) if weights is None else weights
-    for tally, values in zip(tallies, (weights > 0, weights, weights * sq_distances), strict=True):
+    for tally, values in zip(
+        tallies, (np.sign(weights), weights, weights * sq_distances), strict=True
+    ):
         tally += np.bincount(labels, values, len(tally))
 
 
