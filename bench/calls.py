@@ -70,7 +70,7 @@ def k_means(n_rows):
 
 
 def _k_means(known, X):
-    import faiss
+    faiss = peers.import_faiss()
 
     def both(name, *arguments, **options):
         return [

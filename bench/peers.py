@@ -4,7 +4,7 @@ import math
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,6 +29,15 @@ from timing import best_time
 
 #: `make compare` sets it up.
 SUPERKMEANS_PYTHON = Path(sys.prefix, "superkmeans/bin/python")
+
+
+@cache
+def import_faiss():
+    """If scikit-learn first saw faiss' BLAS, it would not limit its own, and be much slower."""
+    sklearn.cluster.KMeans(1).fit([[0.0]])
+    import faiss
+
+    return faiss
 
 
 def table_pipeline(X):
@@ -98,7 +107,7 @@ def _intelex(X, start, n_iter):
 
 
 def _faiss(X, start, n_iter):
-    import faiss
+    faiss = import_faiss()
 
     model = faiss.Kmeans(X.shape[1], len(start), niter=n_iter, max_points_per_centroid=len(X))
     model.train(X, init_centroids=start)
@@ -126,7 +135,7 @@ def _superkmeans(X, start, n_iter):
 
 
 def faiss_default(X, k):
-    import faiss
+    faiss = import_faiss()
 
     (model := faiss.Kmeans(X.shape[1], k)).train(X)
     return model.centroids
@@ -134,7 +143,7 @@ def faiss_default(X, k):
 
 def exact_search(rows, queries, n):
     """The squared distances to each query's n nearest rows, and their numbers."""
-    import faiss
+    faiss = import_faiss()
 
     return faiss.knn(*(np.ascontiguousarray(each, "f4") for each in (queries, rows)), n)
 

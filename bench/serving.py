@@ -5,6 +5,7 @@ from functools import partial
 
 import limits
 import numpy as np
+import peers
 import polars as pl
 import sklearn.cluster
 import sklearn.naive_bayes
@@ -43,7 +44,7 @@ def own_heading(title):
 
 
 def k_means():
-    import faiss
+    faiss = peers.import_faiss()
 
     heading("A fitted KMeans: k=4,096 by 384 against faiss' IndexFlatL2, then against scikit-learn")
     X = embeddings.load("sentences").rows
