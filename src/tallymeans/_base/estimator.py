@@ -54,7 +54,13 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         """Read the rows of a new fit, and the attributes that describe their columns."""
         rows = as_rows(X, type(self).__name__)
         columns: dict[str, Any] = {"n_features_in_": rows.n_columns}
-        if not (is_plain_array(X) or is_plain_csr(X) or rows is X):
+        if is_plain_array(X) or is_plain_csr(X) or rows is X:
+            return rows, columns
+        names = column_names(X) or []
+        if len({name for name in names if type(name) is str}) == rows.n_columns:
+            # scikit-learn's check is slow, and has nothing to say of distinct strings.
+            columns["feature_names_in_"] = np.array(names, object)
+        else:
             stand_in = copy.copy(self)
             validate_data(stand_in, X, skip_check_array=True)
             if hasattr(stand_in, "feature_names_in_"):

@@ -107,5 +107,6 @@ class QuantizedTrials:
                 block, quantized, centres, origin, block_weights, closest[span], errors
             )
 
-        cost = 3 + self._rows.n_columns * (0.05 + len(centres) / 150)
+        # The rows that a trial may win are read in full.
+        cost = 6 + self._rows.n_columns * (0.1 + len(centres) / 60)
         return _errors_by_chunk(self._rows, weights, len(centres) - 1, measure, cost)
