@@ -15,8 +15,7 @@ from pathlib import Path
 import limits
 import numpy as np
 from benchmarks import workloads
-from compare import heading, inertia, report
-from timing import best_time
+from timing import best_time, heading, report
 
 import tallymeans
 
@@ -70,8 +69,10 @@ def memory_map():
 
 
 def cluster():
+    # Imported here, or the peers would count against the cap on memory.
     import dask.array as da
     import dask_ml.cluster
+    from compare import inertia
     from distributed import Client, LocalCluster, wait
 
     import tallymeans.dask

@@ -1,5 +1,7 @@
 """Splitting and merging."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,9 +9,10 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from support import blobs, on_python, planted
 
-from tallymeans import KMeans
+from tallymeans import KMeans, config_context
 from tallymeans._data.matrices import as_rows
 from tallymeans._kernels.shared.refine import Pieces
+from tallymeans.cluster.assign.assigner import cluster_weights
 from tallymeans.cluster.assign.codebook import Codebook
 from tallymeans.cluster.metric import Euclidean
 from tallymeans.cluster.refine.exact import neighbours
@@ -122,3 +125,16 @@ def test_an_outlier_that_the_first_sample_lacks_gets_a_centre():
     X[77] = 1e5
     for seed in range(3):
         assert_array_equal(KMeans(3, random_state=seed).fit(X).transform(X[77:78]).min(), 0)
+
+
+@pytest.mark.parametrize("weight", [None, 0.5])
+def test_clusters_are_weighed_without_a_wide_copy_of_the_labels(weight):
+    labels = np.arange(4_000_000, dtype=np.int32) % 4
+    weights = weight and np.full(len(labels), weight)
+    tracemalloc.start()
+    with config_context(n_threads=1):
+        found = cluster_weights(labels, weights, 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.tolist() == [1_000_000 * (weight or 1)] * 4 + [0]
+    assert peak < labels.nbytes / 2

@@ -17,7 +17,7 @@ from tallymeans._engine.rows import SparseRows
 from tallymeans._kernels.arrays import Floats
 from tallymeans._kernels.shared.search import SHORTLIST
 from tallymeans.cluster.assign import codebook_for
-from tallymeans.cluster.assign.assigner import Assignment
+from tallymeans.cluster.assign.assigner import Assignment, cluster_weights
 from tallymeans.cluster.assign.codebook import weighted_sum
 from tallymeans.cluster.assign.in_memory import assigner_for
 from tallymeans.cluster.lloyd import Lloyd, LloydResult, Solution
@@ -163,7 +163,7 @@ def label_all(points: Points, centres: Floats, descent: LloydResult) -> Solution
     """Give every row its nearest centre. A centre that gets none moves, as in Lloyd's descent."""
     rows, weights, _ = points
     labels = (codebook := codebook_for(rows, centres)).labels_of(rows)
-    if np.bincount(labels, weights, len(centres)).all():
+    if cluster_weights(labels, weights, len(centres)).all():
         sq_distances = codebook.own_distances(rows, labels)
         error = weighted_sum(sq_distances, weights)
         return Solution(centres, Assignment(labels, sq_distances, error, len(centres)), descent)

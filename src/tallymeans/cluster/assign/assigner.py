@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymeans._engine.steps import copied
+from tallymeans._engine.steps import copied, in_steps
 from tallymeans._kernels.arrays import Array, Floats, Labels, Positions
 from tallymeans._kernels.shared.dense import MeanReport
 from tallymeans.cluster.assign.codebook import Codebook
@@ -88,6 +88,15 @@ class Assigner(ABC):
             if not self.sizes[moved].any():
                 break
         self.is_saturated = not self.sizes.all()
+
+
+def cluster_weights(labels: Labels, weights: Floats | None, k: int) -> Floats:
+    """In steps, since `bincount` first copies its labels to 64 bits."""
+
+    def count(span: slice) -> Array:
+        return np.bincount(labels[span], None if weights is None else weights[span], k)
+
+    return sum(in_steps(labels, count), np.zeros(k))
 
 
 def farthest_rows(

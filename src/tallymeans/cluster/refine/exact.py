@@ -10,6 +10,7 @@ from tallymeans._engine.rows import Rows
 from tallymeans._engine.steps import copied, cut
 from tallymeans._kernels.arrays import Floats, Labels
 from tallymeans.cluster.assign import codebook_for
+from tallymeans.cluster.assign.assigner import cluster_weights
 from tallymeans.cluster.assign.in_memory import InMemoryAssigner
 from tallymeans.cluster.assign.plan import near_together
 from tallymeans.cluster.lloyd import Lloyd, Solution, column_variance
@@ -32,7 +33,7 @@ def effort_for(refine: bool | str, best: Solution, weights: Floats | None, max_i
         return Effort(800, 5e-5, 10 * max_iter)
     labels, k, d = best.assignment.labels, *best.centres.shape
     effort = Effort(min(200, 3 + len(labels) / 600), max(5e-5, 2 / len(labels)), max_iter)
-    sizes = np.bincount(labels, weights, k).astype(np.float64)
+    sizes = cluster_weights(labels, weights, k)
     if (
         column_variance(best.centres, sizes, best.error) * d * sizes.sum() * (1 - _FAINT)
         > best.error
