@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tallymeans._engine.config import kernels, settings_for_tasks, thread_count
+from tallymeans._kernels.arrays import Array
 
 #: Nanoseconds that a thread stays awake for another. Jobs come in quick runs, and waking is slow.
 _PATIENCE = 300_000
@@ -20,7 +21,7 @@ _PATIENCE = 300_000
 _IDLE_SECONDS = 0.25
 _MOST_WAITING_CALLS = 32  # for each helper
 #: Moves on whenever a helper leaves a job.
-_n_helped = np.zeros(1, np.int64)
+_n_helped: Array = np.zeros(1, np.int64)
 
 
 class _Job[Item, Result]:
@@ -76,7 +77,7 @@ class _Pool:
         self._calls: deque[Callable[[], None]] = deque()
         #: Idle helpers wait to acquire it, so each release wakes one.
         self._bell = threading.Lock()
-        self._n_calls = np.zeros(1, np.int64)
+        self._n_calls: Array = np.zeros(1, np.int64)
         self._counting = threading.Lock()
         self._n_hired = 0
 

@@ -113,7 +113,7 @@ def _joins() -> Array:
         if not parts.startswith("<") and parts.count(" ") == 1:
             first, second = (int(part, 16) for part in parts.split())
             is_half = not unicodedata.combining(chr(second))
-            joins[first, 0], joins[second, 1] = max(joins[first, 0], 1 + is_half), is_half
+            joins[first, 0], joins[second, 1] = max(int(joins[first, 0]), 1 + is_half), is_half
     joins[_HANGUL_VOWELS_AND_TAILS, 1] = 0
     return joins
 

@@ -248,7 +248,7 @@ class _LogSums:
         labels, units = labelled.labels, units_of(labelled)
         sums = np.repeat(self._of_others[:, None], len(labels), axis=1)
         sums[:, np.arange(len(labels)), labels] = self._of_own[:, labels]
-        for label in np.unique(labels[units < 1]):
+        for label in np.unique(labels[units < 1]).tolist():
             rows = np.flatnonzero((labels == label) & (units < 1))
             distinct, position = np.unique(units[rows], return_inverse=True)
             for number in range(len(sums)):
@@ -262,7 +262,10 @@ class _LogSums:
         if (key := (number, label, scale)) not in self._series:
             is_large = scale < _SERIES_REACH * counts
             large, powers = (counts + added)[is_large], range(1, 1 + _SERIES_TERMS)
-            terms = [np.log(large).sum(), *(-((scale / large) ** p).sum() / p for p in powers)]
+            terms: list[float] = [
+                np.log(large).sum(),
+                *(-((scale / large) ** p).sum() / p for p in powers),
+            ]
             self._series[key] = terms, np.flatnonzero(~is_large)
         terms, small = self._series[key]
         of_small = [np.log(less(counts[small], unit) + added[small]).sum() for unit in units]

@@ -96,7 +96,8 @@ def map_cells(
         else:
             in_row, columns, values = cells(block)
             if not values.all():
-                in_row, columns, values = (part[values != 0] for part in (in_row, columns, values))
+                kept = values != 0
+                in_row, columns, values = in_row[kept], columns[kept], values[kept]
         starts = np.searchsorted(in_row, np.arange(span.stop - span.start + 1))
         with np.errstate(all="ignore"):
             use(OwnCells(span, labelled.labels[span], units[span], starts, columns, values))

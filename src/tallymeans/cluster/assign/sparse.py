@@ -95,7 +95,8 @@ class SparseCodebook(Codebook):
         is_held = np.unpackbits(self._held.support[chosen].view(np.uint8), bitorder="little")
         row, column = np.divmod(np.flatnonzero(is_held.view(bool)), len(is_held) // len(chosen))
         values = table[column, chosen[row]]
-        row, column, values = (part[values != 0] for part in (row, column, values))
+        kept = values != 0
+        row, column, values = row[kept], column[kept], values[kept]
         starts = np.searchsorted(row, np.arange(len(chosen) + 1))
         return SparseRows(Sparse(values, column, starts, len(table), int(np.diff(starts).max())))
 

@@ -181,7 +181,8 @@ class _Stage:
         partition, rows, n = self._partition, self._partition.rows, self._partition.n_admitted
         weights = None if rows.weights is None else rows.weights[:n]
         points = Points(rows.points.rows.subset(rows.order[:n]), weights, rows.points.metric)
-        sq_distances = partition.members.sq_distances[:n] / np.float64(rows.scale) ** 2
+        sq_distances = partition.members.sq_distances[:n].astype(np.float64)
+        sq_distances /= np.float64(rows.scale) ** 2
         near = self._descent.neighbours()[:, : 1 + NEIGHBOURS]
         labels, centres = partition.members.labels[:n], partition.centres()
         proposal = propose(points, labels, sq_distances, centres, near, is_bold, self._random)

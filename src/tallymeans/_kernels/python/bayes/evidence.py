@@ -86,5 +86,5 @@ def leave_out_words(
                 group = word_groups(frequency, words.is_bigram[word], words.bands)
                 sums[:, group] += value * np.log1p(counts / words.alphas)
                 sq_length += value**2
-        sums = sums.reshape(-1, k) / (np.sqrt(sq_length) or 1)
-        out[:, :, row] = np.delete(sums, label, axis=1) - sums[:, [label]]
+        scaled = sums.reshape(-1, k) / (np.sqrt(sq_length) or 1)
+        out[:, :, row] = np.delete(scaled, label, axis=1) - scaled[:, [label]]
